@@ -1,0 +1,106 @@
+//! Why a call failed.
+
+use alloc::string::String;
+
+use serde::{Deserialize, Serialize};
+
+/// Why the Service turned a request down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The frame is of another protocol version.
+    #[error("the Engine and the Service speak different protocol versions; upgrade the older one")]
+    Version,
+    /// The request does not decode.
+    #[error("the request is malformed")]
+    MalformedRequest,
+    /// The request is past one of the [limits](crate::limits).
+    #[error("the request is over a size limit")]
+    TooLarge,
+    /// The caller may not make this kind of request.
+    #[error("the caller may not make this request")]
+    Forbidden,
+    /// The caller has no key of that name.
+    #[error("there is no key of that name")]
+    UnknownKey,
+    /// The request's part in the key exchange is not the key's mode.
+    #[error("the request is not in the key's mode")]
+    WrongMode,
+    /// A ClientHello does not parse strictly.
+    #[error("the ClientHello is malformed")]
+    MalformedHello,
+    /// The server's messages are malformed, missing, extra or out of order.
+    #[error("the server's flight is malformed")]
+    MalformedFlight,
+    /// A message has the same extension twice.
+    #[error("an extension is repeated")]
+    RepeatedExtension,
+    /// The ClientHello has two shares for one group, or was retried though it had the share.
+    #[error("the client sent a second key share for the group")]
+    RepeatedShare,
+    /// The server's flight has an extension that does not belong there.
+    #[error("the server's flight has a forbidden extension")]
+    ForbiddenExtension,
+    /// The server's flight accepts 0-RTT data, which freshness does not cover.
+    #[error("0-RTT is not allowed")]
+    EarlyData,
+    /// The client did not offer to resume with a fresh key exchange.
+    #[error("resumption without a key exchange is not allowed")]
+    PskOnly,
+    /// The version, suite, group, scheme, protocol, PSK or extension is not one that the client offered.
+    #[error("the Engine chose something that the client did not offer")]
+    NotOffered,
+    /// The key cannot sign with that scheme.
+    #[error("the signature scheme does not fit the key")]
+    WrongScheme,
+    /// The leaf certificate is for another key.
+    #[error("the certificate is not the key's")]
+    WrongCertificate,
+    /// A key share is not valid in its group.
+    #[error("the key share is invalid")]
+    BadShare,
+    /// The client does not know the ticket's PSK.
+    #[error("the PSK binder is wrong")]
+    BadBinder,
+    /// The handle or claim is spent, expired or for another handshake.
+    #[error("the handle is not valid for this handshake")]
+    BadHandle,
+    /// This build of the Service lacks the algorithm.
+    #[error(
+        "this Service lacks the algorithm (Ed448 and X448 need the `curve448` feature; generating RSA keys needs the isolated host)"
+    )]
+    Unsupported,
+    /// The private key does not load.
+    #[error("the private key is damaged or of an unsupported type")]
+    BadKey,
+    /// The name is empty, too long or has other characters.
+    #[error("a name takes 1 to 64 letters, digits, `.`, `_` or `-`")]
+    BadName,
+    /// Something of that name exists.
+    #[error("that name is taken; choose another")]
+    NameTaken,
+    /// The source of randomness or the signer failed.
+    #[error("a cryptographic operation failed inside the Service")]
+    Internal,
+}
+
+/// Why a call to the Service brought no [`Reply`](crate::Reply).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// The Service answered no.
+    #[error("the Service refused: {0}")]
+    Refused(#[from] Refusal),
+    /// Too many calls are waiting.
+    #[error("the Service is busy: its queue is full")]
+    Busy,
+    /// No answer came in time.
+    #[error("the Service did not answer in time")]
+    Timeout,
+    /// The Service is not running or cannot be reached.
+    #[error("the Service is unavailable: {0}")]
+    Unavailable(String),
+    /// The answer does not decode, or is not for this request.
+    #[error("the Service's answer does not fit the request")]
+    BadReply,
+}

@@ -1,0 +1,29 @@
+//! The protocol between a lurkt Engine and its Crypto Service.
+//!
+//! The Engine sends [`Request`]s and the Service sends an [`Answer`] to each, in the
+//! [frames](frame) of a batch. This crate is all that the two sides share.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod admin;
+mod algorithm;
+mod error;
+pub mod frame;
+mod freshness;
+pub mod hello;
+pub mod limits;
+mod message;
+pub mod reader;
+mod secret;
+
+pub use algorithm::{Group, KeyKind, Mode, Scheme, Suite, UnknownName};
+pub use error::{CallError, Refusal};
+pub use freshness::{Nonce, ticket_nonce};
+pub use message::{
+    Answer, Closing, Exchange, Flight, Handshake, Hello, KeyInfo, Opening, Reply, Request,
+    Resumption, Signature, Ticket, TicketId, Tickets, Traffic,
+};
+pub use secret::{Block, Buffer};
