@@ -1,0 +1,50 @@
+//! The Service in the caller's own process, which protects nothing.
+
+use std::sync::Arc;
+
+use lurkt_crypto::Backend;
+use lurkt_proto::{Buffer, CallError, KeyInfo, Reply, Request, admin::Settings};
+use lurkt_service::{Caller, Service};
+
+use crate::{Error, Host, Key, Pending, Protection, call_alone, now, provision};
+
+/// A host for tests and benchmarks. Each call runs on the thread that makes it.
+pub struct InProcess {
+    service: Service,
+    keys: Arc<Vec<KeyInfo>>,
+}
+
+impl InProcess {
+    /// Starts a Service on `crypto` with these keys.
+    pub fn start(crypto: Backend, settings: Settings, keys: &[Key]) -> Result<Self, Error> {
+        let mut host = Self {
+            service: Service::new(crypto, settings),
+            keys: Arc::default(),
+        };
+        host.keys = Arc::new(provision(keys, &|request| host.call(request))?);
+        Ok(host)
+    }
+
+    /// Answers a batch of request frames.
+    pub fn exchange(&self, input: &[u8], output: &mut Buffer) -> Result<(), CallError> {
+        Ok(self.service.call(Caller::Local, now(), input, output)?)
+    }
+}
+
+impl Host for InProcess {
+    fn protection(&self) -> Protection {
+        Protection::Nothing
+    }
+
+    fn keys(&self) -> Arc<Vec<KeyInfo>> {
+        self.keys.clone()
+    }
+
+    fn submit(&self, request: &Request<'_>) -> Pending {
+        self.call(request).into()
+    }
+
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        call_alone(request, |input, output| self.exchange(input, output))
+    }
+}

@@ -1,0 +1,94 @@
+//! The Service in a child process that is non-dumpable and confined by seccomp.
+//!
+//! The child is this same program, started again and diverted before `main`. It reads the key
+//! files, confines itself, and then answers batches on *lanes*: Unix sockets that the parent
+//! hands it, each served by a thread of its own. It ends when the parent's sockets close.
+
+mod child;
+mod entry;
+mod lane;
+mod sandbox;
+mod supervisor;
+mod workers;
+
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use lurkt_proto::{CallError, KeyInfo, Reply, Request, admin::Settings};
+use serde::{Deserialize, Serialize};
+
+use self::{lane::Lane, supervisor::Supervisor, workers::Workers};
+use crate::{Error, Host, Key, Pending, Protection, call_alone};
+
+/// The default host. It needs no second program and no privilege.
+pub struct Isolated {
+    supervisor: Arc<Supervisor>,
+    workers: Workers,
+    /// Lanes for blocking calls, when they are not in use.
+    idle: Mutex<Vec<Lane>>,
+}
+
+impl Isolated {
+    /// Starts the child and waits until it has the keys. It is restarted whenever it dies.
+    ///
+    /// Each tokio runtime keeps up to `workers` batches in the child at once.
+    pub fn start(settings: Settings, keys: &[Key], workers: NonZeroUsize) -> Result<Self, Error> {
+        let keys = keys.to_vec();
+        let supervisor = Supervisor::start(Setup { settings, keys })?;
+        Ok(Self {
+            workers: Workers::new(supervisor.clone(), workers),
+            supervisor,
+            idle: Mutex::default(),
+        })
+    }
+}
+
+impl Host for Isolated {
+    fn protection(&self) -> Protection {
+        Protection::Process(self.supervisor.pid())
+    }
+
+    fn keys(&self) -> Arc<Vec<KeyInfo>> {
+        self.supervisor.keys()
+    }
+
+    /// Outside a tokio runtime there is nothing to wait on, so there it blocks.
+    fn submit(&self, request: &Request<'_>) -> Pending {
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => self.workers.submit(&runtime, request),
+            Err(_) => self.call(request).into(),
+        }
+    }
+
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        call_alone(request, |input, output| {
+            let idle = lock(&self.idle).pop();
+            let lane = lane::exchange(&self.supervisor, idle, input, output)?;
+            lock(&self.idle).push(lane);
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Isolated {
+    fn drop(&mut self) {
+        self.supervisor.stop();
+    }
+}
+
+/// What the parent tells a new child.
+#[derive(Serialize, Deserialize)]
+struct Setup {
+    settings: Settings,
+    keys: Vec<Key>,
+}
+
+/// What the child tells the parent, once it is confined or has failed.
+type Started = Result<Vec<KeyInfo>, Error>;
+
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,100 @@
+//! Why a config cannot be used, or a handshake failed.
+
+use std::{io, sync::Arc};
+
+use lurkt_proto::{CallError, Refusal};
+use rustls::{AlertDescription, OtherError};
+
+/// Why a `ServerConfig` cannot become an Engine.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The config was built on another provider.
+    #[error(
+        "the config does not use lurkt's provider; start it with `service.config_builder()`, or give `service.provider()` to `ServerConfig::builder_with_provider`"
+    )]
+    Provider,
+    /// The config resolves to raw public keys.
+    #[error("raw public keys are not supported; use X.509 certificates")]
+    RawPublicKeys,
+    /// rustls rejects the config.
+    #[error("rustls rejects the config: {0}")]
+    Tls(#[from] rustls::Error),
+}
+
+/// Why a handshake failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AcceptError {
+    /// The connection broke or closed.
+    #[error("the connection failed during the handshake: {0}")]
+    Io(io::Error),
+    /// The client broke TLS's rules, or has nothing in common with this server.
+    #[error("the TLS handshake failed: {0}")]
+    Tls(#[from] rustls::Error),
+    /// The Service refused the handshake or could not be asked.
+    #[error(transparent)]
+    Service(#[from] CallError),
+    /// The handshake missed its deadline.
+    #[error("the handshake missed its deadline")]
+    Timeout,
+    /// The client sent more than any hellos need.
+    #[error("the client sent too much before finishing its ClientHello")]
+    TooMuchData,
+    /// The certificate resolver chose a key that the Service does not hold.
+    #[error(
+        "the resolver chose a key that the Service does not hold; take keys from `service.resolver()` or `service.certified_key(name)`"
+    )]
+    ForeignKey,
+    /// rustls and the Service hashed different transcripts.
+    #[error(
+        "rustls and the Service disagree on the transcript; the config must give the same answers each time that it is asked"
+    )]
+    Mismatch,
+}
+
+impl AcceptError {
+    /// The alert for a failure about which rustls has sent nothing that the client can read.
+    pub(crate) fn alert(&self) -> AlertDescription {
+        match self {
+            Self::Service(CallError::Refused(refusal)) => match refusal {
+                Refusal::BadBinder => AlertDescription::DecryptError,
+                Refusal::BadShare => AlertDescription::IllegalParameter,
+                Refusal::MalformedHello => AlertDescription::DecodeError,
+                _ => AlertDescription::InternalError,
+            },
+            Self::Tls(rustls::Error::NoApplicationProtocol) => {
+                AlertDescription::NoApplicationProtocol
+            }
+            Self::Tls(rustls::Error::PeerIncompatible(_)) => AlertDescription::HandshakeFailure,
+            Self::TooMuchData => AlertDescription::UnexpectedMessage,
+            _ => AlertDescription::InternalError,
+        }
+    }
+
+    /// This error as a hook returns it. A plain config's caller can downcast it again.
+    pub(crate) fn into_tls(self) -> rustls::Error {
+        match self {
+            Self::Tls(error) => error,
+            other => OtherError(Arc::new(other)).into(),
+        }
+    }
+}
+
+impl From<io::Error> for AcceptError {
+    /// Unwraps the `rustls::Error` that tokio-rustls reports as an I/O error.
+    fn from(error: io::Error) -> Self {
+        error.downcast().map_or_else(Self::Io, Self::Tls)
+    }
+}
+
+impl From<AcceptError> for io::Error {
+    fn from(error: AcceptError) -> Self {
+        match error {
+            AcceptError::Io(error) => error,
+            AcceptError::Tls(error) => Self::new(io::ErrorKind::InvalidData, error),
+            AcceptError::Timeout => Self::new(io::ErrorKind::TimedOut, error),
+            other => Self::other(other),
+        }
+    }
+}

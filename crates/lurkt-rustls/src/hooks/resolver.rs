@@ -1,0 +1,65 @@
+//! The first hook of every ClientHello: chooses the key and the group.
+
+use std::sync::Arc;
+
+use rustls::{
+    NamedGroup,
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+
+use super::{signer, tickets};
+use crate::{
+    AcceptError,
+    engine::Shared,
+    pass::{self, Choice},
+};
+
+#[derive(Debug)]
+pub(crate) struct ResolverHook(pub(crate) Arc<Shared>);
+
+impl ResolvesServerCert for ResolverHook {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        tickets::end();
+        pass::begin_plain(&self.0);
+        // Once a scout has a key share, every later pass repeats its choice.
+        if !pass::with(|pass| pass.notes.group.is_some())? {
+            let group = self.preferred_group(hello.named_groups().unwrap_or_default());
+            let certified = self.0.resolver.resolve(hello)?;
+            let Some(info) = signer::held(&*certified.key) else {
+                pass::with(|pass| pass.fail(AcceptError::ForeignKey));
+                return None;
+            };
+            pass::with(|pass| {
+                pass.notes.choice = Some(Choice {
+                    certified,
+                    info,
+                    group,
+                })
+            });
+        }
+        pass::with(|pass| {
+            pass.wants_random = true;
+            pass.notes.identities = 0;
+            Some(pass.notes.choice.as_ref()?.certified.clone())
+        })?
+    }
+}
+
+impl ResolverHook {
+    /// The post-quantum group if both sides have it, or else the client's first choice.
+    ///
+    /// A client sends a share for its first choice. Left alone, rustls would rank P-384 higher
+    /// and spend a round trip on a HelloRetryRequest.
+    fn preferred_group(&self, offered: &[NamedGroup]) -> Option<NamedGroup> {
+        let common = || {
+            offered
+                .iter()
+                .copied()
+                .filter(|group| self.0.groups.contains(group))
+        };
+        common()
+            .find(|group| group.post_quantum_secure())
+            .or_else(|| common().next())
+    }
+}

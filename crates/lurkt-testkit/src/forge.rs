@@ -1,0 +1,1 @@
+//! Handshake messages made by hand, for requests that no honest Engine sends.

@@ -1,0 +1,98 @@
+//! The hosts that the suite runs against.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use lurkt::{Builder, CallError, KeyInfo, Protection, Service};
+use lurkt_host::{Host, Pending};
+use lurkt_proto::{Reply, Request};
+
+/// A way to run the Service under test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TestHost {
+    /// In process, on aws-lc-rs.
+    InProcess,
+    /// In process, on ring.
+    Ring,
+    /// In an isolated process.
+    Isolated,
+}
+
+impl TestHost {
+    /// A builder for a Service on this host.
+    pub fn builder(self) -> Builder {
+        Service::builder().host(match self {
+            Self::InProcess => lurkt::Host::InProcess,
+            Self::Ring => lurkt::Host::InProcessRing,
+            Self::Isolated => lurkt::Host::Isolated,
+        })
+    }
+}
+
+/// Makes a test for each host from each named function, which takes a [`TestHost`].
+#[macro_export]
+macro_rules! on_every_host {
+    ($($test:ident),* $(,)?) => {
+        $(mod $test {
+            #[test]
+            fn in_process() {
+                super::$test($crate::TestHost::InProcess);
+            }
+
+            #[test]
+            fn ring() {
+                super::$test($crate::TestHost::Ring);
+            }
+
+            #[test]
+            #[cfg(target_os = "linux")]
+            fn isolated() {
+                super::$test($crate::TestHost::Isolated);
+            }
+        })*
+    };
+}
+
+/// A host that counts the requests that it passes on.
+pub struct Counted {
+    inner: Arc<dyn Host>,
+    calls: AtomicUsize,
+}
+
+impl Counted {
+    /// A handle to the same Service whose requests are counted.
+    pub fn wrap(service: &Service) -> (Service, Arc<Self>) {
+        let counted = Arc::new(Self {
+            inner: service.host().clone(),
+            calls: AtomicUsize::new(0),
+        });
+        (Service::on(counted.clone()), counted)
+    }
+
+    /// The number of requests since this was last asked.
+    pub fn take(&self) -> usize {
+        self.calls.swap(0, Ordering::SeqCst)
+    }
+}
+
+impl Host for Counted {
+    fn protection(&self) -> Protection {
+        self.inner.protection()
+    }
+
+    fn keys(&self) -> Arc<Vec<KeyInfo>> {
+        self.inner.keys()
+    }
+
+    fn submit(&self, request: &Request<'_>) -> Pending {
+        self.calls.fetch_add(1, Ordering::SeqCst);
+        self.inner.submit(request)
+    }
+
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        self.calls.fetch_add(1, Ordering::SeqCst);
+        self.inner.call(request)
+    }
+}

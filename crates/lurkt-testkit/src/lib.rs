@@ -1,0 +1,8 @@
+//! Fixtures for lurkt's tests and benchmarks.
+
+pub mod forge;
+mod hosts;
+mod identity;
+
+pub use hosts::{Counted, TestHost};
+pub use identity::{Authority, Identity, KINDS, client_provider};

@@ -1,0 +1,147 @@
+//! The handle through which a server uses its Crypto Service.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use lurkt_host::{Host, Key, Protection};
+use lurkt_proto::{CallError, KeyInfo, Reply, Request};
+use lurkt_rustls::{Channel, ConfigError, Engine};
+use rustls::{
+    ConfigBuilder, ServerConfig, WantsVerifier, crypto::CryptoProvider, server::ResolvesServerCert,
+    sign::CertifiedKey,
+};
+
+use crate::{Acceptor, Builder, Error, builder::default_provider, directory::Directory, self_test};
+
+/// A running Crypto Service. It stops when its clones, configs and acceptors are all dropped.
+#[derive(Clone)]
+pub struct Service {
+    host: Arc<dyn Host>,
+    directory: Arc<Directory>,
+    provider: Arc<CryptoProvider>,
+}
+
+impl Service {
+    /// Starts an isolated Service with one key, in active mode. Only its process opens the files.
+    pub fn load(cert: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().key(Key::files(cert, key)).start()
+    }
+
+    /// Sets up a Service with several keys, or another host or mode.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Uses a Service that runs on a host of one's own making.
+    pub fn on(host: Arc<dyn Host>) -> Self {
+        Self {
+            directory: Arc::new(Directory::new(host.clone())),
+            provider: Arc::new(lurkt_rustls::provider(&default_provider())),
+            host,
+        }
+    }
+
+    /// Sets the library that protects the records and verifies clients, and so the suites and
+    /// groups on offer. The default is the process's default provider, or else aws-lc-rs.
+    pub fn with_base_provider(mut self, base: &CryptoProvider) -> Result<Self, Error> {
+        self.provider = Arc::new(lurkt_rustls::provider(base));
+        let versions = ServerConfig::builder_with_provider(self.provider())
+            .with_safe_default_protocol_versions();
+        versions.map_err(ConfigError::from)?;
+        Ok(self)
+    }
+
+    /// What keeps the keys from this process.
+    pub fn protection(&self) -> Protection {
+        self.host.protection()
+    }
+
+    /// The public side of the keys.
+    pub fn keys(&self) -> Vec<KeyInfo> {
+        self.host.keys().to_vec()
+    }
+
+    /// The provider on which a config for this Service must be built. It is for servers only.
+    pub fn provider(&self) -> Arc<CryptoProvider> {
+        self.provider.clone()
+    }
+
+    /// Starts a rustls config on [`Self::provider`], in place of `ServerConfig::builder()`.
+    ///
+    /// # Panics
+    ///
+    /// As `ServerConfig::builder()` does, if the process's default provider has no suite or
+    /// group that can be used.
+    pub fn config_builder(&self) -> ConfigBuilder<ServerConfig, WantsVerifier> {
+        ServerConfig::builder_with_provider(self.provider())
+            .with_safe_default_protocol_versions()
+            .expect("the default provider has a TLS 1.3 suite and a group that lurkt supports")
+    }
+
+    /// Picks a key by the client's server name and signature schemes.
+    ///
+    /// An exact name wins over a wildcard, and an elliptic-curve key over RSA. Clients that name
+    /// no known site get the first key's.
+    pub fn resolver(&self) -> Arc<dyn ResolvesServerCert> {
+        self.directory.clone()
+    }
+
+    /// The key of this name, for a resolver of one's own.
+    pub fn certified_key(&self, name: &str) -> Option<Arc<CertifiedKey>> {
+        self.directory.get(name)
+    }
+
+    /// Staples a DER OCSP response to the named key's present certificate; an empty one removes it.
+    pub fn set_ocsp(&self, name: &str, response: Vec<u8>) -> Result<(), Error> {
+        self.directory.staple(name, response)
+    }
+
+    /// An acceptor that makes one Service call for each handshake and never blocks a thread.
+    ///
+    /// It keeps every setting of `config` but two that the Service cannot check: 0-RTT and the
+    /// compression of the server's certificate are turned off.
+    pub fn acceptor(&self, config: ServerConfig) -> Result<Acceptor, Error> {
+        self_test::passed()?;
+        Ok(Acceptor::new(self.engine(config)?, self.host.clone()))
+    }
+
+    /// A config for the stock `TlsAcceptor`, or for a framework that takes one.
+    ///
+    /// Its hooks block their thread while they call the Service: twice for a full handshake and
+    /// four times for a resumed one. Prefer [`Self::acceptor`] where there is a choice.
+    pub fn plain_config(&self, config: ServerConfig) -> Result<Arc<ServerConfig>, Error> {
+        self_test::passed()?;
+        Ok(self.engine(config)?.plain_config())
+    }
+
+    /// The host, for requests of one's own.
+    pub fn host(&self) -> &Arc<dyn Host> {
+        &self.host
+    }
+
+    pub(crate) fn engine(&self, config: ServerConfig) -> Result<Engine, Error> {
+        Ok(Engine::new(
+            config,
+            Arc::new(HostChannel(self.host.clone())),
+        )?)
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service")
+            .field("protection", &self.protection())
+            .finish_non_exhaustive()
+    }
+}
+
+struct HostChannel(Arc<dyn Host>);
+
+impl Channel for HostChannel {
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        self.0.call(request)
+    }
+
+    fn notify(&self, request: &Request<'_>) {
+        drop(self.0.submit(request));
+    }
+}
