@@ -1,0 +1,70 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use clap::{Parser, ValueEnum};
+use lurkt::Mode;
+
+/// Serves a folder over HTTPS without holding the TLS key.
+#[derive(Parser)]
+#[command(name = "file_server")]
+pub(crate) struct Args {
+    /// Address to listen on; port 0 picks a free port
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443")]
+    pub(crate) listen: SocketAddr,
+
+    /// Folder to serve [default: a small demo]
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+
+    /// Certificate chain [default: a new self-signed certificate for localhost]
+    #[arg(long, value_name = "FILE", requires = "key")]
+    cert: Option<PathBuf>,
+
+    /// Private key of the certificate
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+
+    /// How much of the handshake the Service keeps to itself: active, passive or keyless
+    #[arg(long, default_value_t = Mode::Active)]
+    pub(crate) mode: Mode,
+
+    /// Where the Service runs
+    #[arg(long, value_enum, default_value_t = Host::Isolated)]
+    pub(crate) host: Host,
+
+    /// Use plain rustls with the key in this process, as a baseline
+    #[arg(long, conflicts_with_all = ["mode", "host"])]
+    pub(crate) local_key: bool,
+}
+
+impl Args {
+    pub(crate) fn root(&self) -> &Path {
+        self.root.as_deref().unwrap_or(Path::new(DEMO_FOLDER))
+    }
+
+    /// The certificate file and the key file, if they were given.
+    pub(crate) fn key_files(&self) -> Option<(&Path, &Path)> {
+        self.cert.as_deref().zip(self.key.as_deref())
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Host {
+    /// In a confined child process
+    Isolated,
+    /// In this process, which protects nothing
+    InProcess,
+}
+
+impl From<Host> for lurkt::Host {
+    fn from(host: Host) -> Self {
+        match host {
+            Host::Isolated => Self::Isolated,
+            Host::InProcess => Self::InProcess,
+        }
+    }
+}
+
+const DEMO_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/file_server/demo");

@@ -1,0 +1,171 @@
+//! An HTTPS client that makes one connection per request and sends paths as they are written.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Incoming};
+use hyper::client::conn::{http1, http2};
+use hyper::{Method, Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, HandshakeKind, SignatureScheme};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::{Server, eventually};
+
+/// A response, with the [`HandshakeKind`] of its connection among its extensions.
+pub(crate) type Reply = Response<Bytes>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Protocol {
+    Http1,
+    Http2,
+}
+
+impl Protocol {
+    pub(crate) const ALL: [Self; 2] = [Self::Http1, Self::Http2];
+
+    fn alpn(self) -> &'static [u8] {
+        match self {
+            Self::Http1 => b"http/1.1",
+            Self::Http2 => b"h2",
+        }
+    }
+}
+
+pub(crate) struct Client {
+    address: SocketAddr,
+    protocol: Protocol,
+    connector: TlsConnector,
+}
+
+impl Client {
+    pub(crate) fn new(server: &Server, protocol: Protocol) -> Self {
+        Self::with_provider(server, protocol, aws_lc_rs::default_provider())
+    }
+
+    pub(crate) fn with_provider(
+        server: &Server,
+        protocol: Protocol,
+        provider: CryptoProvider,
+    ) -> Self {
+        let verifier = AnyCertificate(provider.signature_verification_algorithms);
+        let mut config = ClientConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .unwrap()
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+        config.alpn_protocols = vec![protocol.alpn().to_vec()];
+        Self {
+            address: server.address(),
+            protocol,
+            connector: Arc::new(config).into(),
+        }
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Reply {
+        self.fetch(Method::GET, path, &[]).await
+    }
+
+    pub(crate) async fn fetch(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+    ) -> Reply {
+        let (parts, body) = self.send(method, path, headers).await.into_parts();
+        let body = eventually(body.collect()).await.unwrap();
+        Response::from_parts(parts, body.to_bytes())
+    }
+
+    /// Returns before the body is read. Over HTTP/2 the server can send only 64 KiB until then.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+    ) -> Response<Incoming> {
+        let mut request = Request::builder().method(method);
+        for &(name, value) in headers {
+            request = request.header(name, value);
+        }
+
+        let stream = self.connect().await;
+        let handshake: HandshakeKind = stream.get_ref().1.handshake_kind().unwrap();
+        let io = TokioIo::new(stream);
+        let response = match self.protocol {
+            Protocol::Http1 => {
+                let (mut sender, connection) = http1::handshake(io).await.unwrap();
+                tokio::spawn(connection);
+                let request = request.uri(path).header("host", self.address.to_string());
+                eventually(sender.send_request(request.body(String::new()).unwrap())).await
+            }
+            Protocol::Http2 => {
+                let (mut sender, connection) = http2::Builder::new(TokioExecutor::new())
+                    .initial_stream_window_size(64 * 1024)
+                    .handshake(io)
+                    .await
+                    .unwrap();
+                tokio::spawn(connection);
+                let request = request.uri(format!("https://{}{path}", self.address));
+                eventually(sender.send_request(request.body(String::new()).unwrap())).await
+            }
+        };
+        let mut response = response.unwrap();
+        response.extensions_mut().insert(handshake);
+        response
+    }
+
+    pub(crate) async fn connect(&self) -> TlsStream<TcpStream> {
+        let tcp = TcpStream::connect(self.address).await.unwrap();
+        tcp.set_nodelay(true).unwrap();
+        let handshake = self.connector.connect(self.address.ip().into(), tcp);
+        eventually(handshake).await.unwrap()
+    }
+}
+
+/// Checks the handshake's signature but not who the certificate names, since most servers here
+/// make their own. The outside clients in `interop` check both.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        unreachable!("the client offers only TLS 1.3")
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
