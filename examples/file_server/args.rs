@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use clap::{Parser, ValueEnum};
 use lurkt::Mode;
 
@@ -32,16 +33,39 @@ pub(crate) struct Args {
 
     /// Where the Service runs
     #[arg(long, value_enum, default_value_t = Host::Isolated)]
-    pub(crate) host: Host,
+    host: Host,
+
+    /// The signed enclave, for the hosts sgx and sgx-sim
+    #[arg(long, value_name = "FILE")]
+    enclave: Option<PathBuf>,
+
+    /// Keep the key sealed in this file, and use it from there if the file exists
+    #[arg(long, value_name = "FILE", requires = "enclave")]
+    pub(crate) sealed: Option<PathBuf>,
 
     /// Use plain rustls with the key in this process, as a baseline
-    #[arg(long, conflicts_with_all = ["mode", "host"])]
+    #[arg(long, conflicts_with_all = ["mode", "host", "enclave"])]
     pub(crate) local_key: bool,
 }
 
 impl Args {
     pub(crate) fn root(&self) -> &Path {
         self.root.as_deref().unwrap_or(Path::new(DEMO_FOLDER))
+    }
+
+    pub(crate) fn host(&self) -> Result<lurkt::Host> {
+        Ok(match (self.host, &self.enclave) {
+            (Host::Isolated, None) => lurkt::Host::Isolated,
+            (Host::InProcess, None) => lurkt::Host::InProcess,
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            (Host::Sgx, Some(file)) => lurkt::Host::Sgx(lurkt::Enclave::hardware(file)),
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            (Host::SgxSim, Some(file)) => lurkt::Host::Sgx(lurkt::Enclave::simulation(file)),
+            (Host::Sgx | Host::SgxSim, None) => {
+                bail!("this host needs --enclave FILE; docs/sgx.md says how to build one")
+            }
+            (_, Some(_)) => bail!("--enclave needs --host sgx or sgx-sim, on x86-64 Linux"),
+        })
     }
 
     /// The certificate file and the key file, if they were given.
@@ -51,20 +75,15 @@ impl Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Host {
+enum Host {
     /// In a confined child process
     Isolated,
     /// In this process, which protects nothing
     InProcess,
-}
-
-impl From<Host> for lurkt::Host {
-    fn from(host: Host) -> Self {
-        match host {
-            Host::Isolated => Self::Isolated,
-            Host::InProcess => Self::InProcess,
-        }
-    }
+    /// In an enclave on Intel SGX hardware
+    Sgx,
+    /// In Intel's SGX simulator, which protects nothing
+    SgxSim,
 }
 
 const DEMO_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/file_server/demo");

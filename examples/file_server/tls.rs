@@ -39,8 +39,9 @@ impl Tls {
             Some((cert, key)) => Key::files(cert, key),
             None => Key::generate(KeyKind::P256, DEMO_NAMES),
         };
+        let key = args.sealed.iter().fold(key, Key::sealed);
         let service = Service::builder()
-            .host(args.host.into())
+            .host(args.host()?)
             .key(key.mode(args.mode))
             .start()?;
 

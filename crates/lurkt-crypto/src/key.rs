@@ -2,7 +2,7 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
-use lurkt_proto::{KeyKind, Refusal, Scheme};
+use lurkt_proto::{Buffer, KeyKind, Refusal, Scheme};
 use rustls::{
     SignatureScheme,
     crypto::CryptoProvider,
@@ -13,6 +13,7 @@ use rustls::{
 /// A private key, ready to sign.
 pub struct PrivateKey {
     signer: Arc<dyn SigningKey>,
+    pkcs8: Buffer,
     kind: KeyKind,
     spki: Vec<u8>,
 }
@@ -42,7 +43,12 @@ impl PrivateKey {
             550..=552 => KeyKind::Rsa4096,
             _ => return Err(Refusal::BadKey),
         };
-        Ok(Self { signer, kind, spki })
+        Ok(Self {
+            signer,
+            pkcs8: pkcs8.into(),
+            kind,
+            spki,
+        })
     }
 
     /// The key's type and size.
@@ -53,6 +59,11 @@ impl PrivateKey {
     /// The public key, as a DER SubjectPublicKeyInfo.
     pub fn spki(&self) -> &[u8] {
         &self.spki
+    }
+
+    /// The key as it was loaded, for sealing.
+    pub fn pkcs8(&self) -> &[u8] {
+        &self.pkcs8
     }
 
     /// The key as rustls takes it.

@@ -6,7 +6,7 @@ use lurkt_crypto::Backend;
 use lurkt_proto::{Buffer, CallError, KeyInfo, Reply, Request, admin::Settings};
 use lurkt_service::{Caller, Service};
 
-use crate::{Error, Host, Key, Pending, Protection, call_alone, now, provision};
+use crate::{Error, Host, Key, Pending, Protection, call_alone, keys::provision, now};
 
 /// A host for tests and benchmarks. Each call runs on the thread that makes it.
 pub struct InProcess {

@@ -7,12 +7,12 @@ use std::{
 };
 
 use lurkt_proto::{
-    CallError, KeyInfo, KeyKind, Mode, Reply, Request,
+    CallError, KeyInfo, KeyKind, Mode, Refusal, Reply, Request,
     admin::{Admin, KeySource},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, x509};
+use crate::{Error, files, x509};
 
 /// A key for the Service to hold, and where it comes from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +20,7 @@ pub struct Key {
     name: Option<String>,
     mode: Mode,
     origin: Origin,
+    sealed: Option<OsString>,
 }
 
 /// Paths are `OsString`s because serde takes only UTF-8 in a `PathBuf`.
@@ -32,12 +33,6 @@ enum Origin {
 impl Key {
     /// A certificate chain and its private key, from files that may be the same one.
     pub fn files(cert: impl AsRef<Path>, key: impl AsRef<Path>) -> Self {
-        // A restarted Service must find the same files after the program changes its directory.
-        let absolute = |path: &Path| {
-            std::path::absolute(path)
-                .unwrap_or(PathBuf::from(path))
-                .into()
-        };
         Self::new(Origin::Files {
             cert: absolute(cert.as_ref()),
             key: absolute(key.as_ref()),
@@ -45,7 +40,7 @@ impl Key {
     }
 
     /// A key made inside the Service, with a self-signed certificate for these DNS names and IP
-    /// addresses. It is never stored, so a restarted Service makes another.
+    /// addresses. Unless it is [sealed](Self::sealed), the next Service makes another.
     pub fn generate(kind: KeyKind, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let hosts = hosts.into_iter().map(Into::into).collect();
         Self::new(Origin::Generate { kind, hosts })
@@ -63,53 +58,88 @@ impl Key {
         self
     }
 
+    /// Keeps the key sealed in `file`, which needs an enclave.
+    ///
+    /// If the file exists, the key comes from it: none is generated, and no key file is read.
+    /// Otherwise it is written. It is never changed or replaced.
+    pub fn sealed(mut self, file: impl AsRef<Path>) -> Self {
+        self.sealed = Some(absolute(file.as_ref()));
+        self
+    }
+
     fn new(origin: Origin) -> Self {
         Self {
             name: None,
             mode: Mode::default(),
             origin,
+            sealed: None,
         }
     }
 
     fn add(&self, name: &str, call: &Call<'_>) -> Result<KeyInfo, Error> {
+        let sealed = self.sealed.as_ref().map(Path::new);
         let failed = |cause: &dyn Display| Error::Key {
-            key: name.to_owned(),
+            key: sealed.map_or(name.to_owned(), |file| {
+                format!("{name} (sealed in {})", file.display())
+            }),
             cause: cause.to_string(),
         };
-        let change = |admin| match call(&Request::Admin(admin)) {
-            Ok(Reply::Key(info)) => Ok(info),
-            Ok(_) => Err(failed(&CallError::BadReply)),
-            Err(error) => Err(failed(&error)),
-        };
         let mode = self.mode;
-        match &self.origin {
-            Origin::Files { cert, key } => {
-                let identity = lurkt_keyfile::load_identity(cert.as_ref(), key.as_ref())?;
-                let source = KeySource::Pkcs8(identity.key.pkcs8());
-                let chain = identity.chain.clone();
-                change(Admin::AddKey {
-                    name,
-                    mode,
-                    source,
-                    chain,
-                })
-            }
-            Origin::Generate { kind, hosts } => {
-                let source = KeySource::Generate(*kind);
-                let info = change(Admin::AddKey {
+        let add = |source| {
+            change(
+                call,
+                Admin::AddKey {
                     name,
                     mode,
                     source,
                     chain: Vec::new(),
-                })?;
-                let certificate =
-                    x509::self_signed(&info, hosts, call).map_err(|error| failed(&error))?;
-                change(Admin::InstallChain {
-                    name,
-                    chain: vec![certificate],
-                })
+                },
+            )
+            .map_err(|error| match error {
+                CallError::Refused(Refusal::WrongMode) => {
+                    failed(&format!("it was not sealed in {mode} mode"))
+                }
+                error => failed(&error),
+            })
+        };
+
+        let blob = sealed
+            .map(|file| files::read_if_present(file, MAX_SEALED))
+            .transpose();
+        let blob = blob.map_err(|error| failed(&error))?.flatten();
+        let identity = match &self.origin {
+            Origin::Files { cert, key } if blob.is_none() => {
+                Some(lurkt_keyfile::load_identity(cert.as_ref(), key.as_ref())?)
             }
+            _ => None,
+        };
+        let info = match (&blob, &identity, &self.origin) {
+            (Some(blob), ..) => add(KeySource::Sealed(blob))?,
+            (_, _, Origin::Generate { kind, .. }) => add(KeySource::Generate(*kind))?,
+            (_, identity, _) => add(KeySource::Pkcs8(
+                identity
+                    .as_ref()
+                    .map_or(&[], |identity| identity.key.pkcs8()),
+            ))?,
+        };
+        let chain = match (&identity, &self.origin) {
+            (Some(identity), _) => identity.chain.clone(),
+            (_, Origin::Files { cert, .. }) => lurkt_keyfile::load_chain(cert.as_ref(), &info.spki)
+                .map_err(|error| failed(&error))?,
+            (_, Origin::Generate { kind, .. }) if *kind != info.kind => {
+                return Err(failed(&format!("it is of type {}, not {kind}", info.kind)));
+            }
+            (_, Origin::Generate { hosts, .. }) => {
+                vec![x509::self_signed(&info, hosts, call).map_err(|error| failed(&error))?]
+            }
+        };
+        let info =
+            change(call, Admin::InstallChain { name, chain }).map_err(|error| failed(&error))?;
+        if let Some(file) = sealed.filter(|_| blob.is_none()) {
+            let blob = seal(call, name).map_err(|error| failed(&error))?;
+            files::create(file, &blob).map_err(|error| failed(&error))?;
         }
+        Ok(info)
     }
 }
 
@@ -117,11 +147,39 @@ impl Key {
 pub(crate) type Call<'a> = dyn Fn(&Request<'_>) -> Result<Reply, CallError> + 'a;
 
 /// Gives a new Service its keys through `call`, then locks it so that no caller can change them.
-pub fn provision(keys: &[Key], call: &Call<'_>) -> Result<Vec<KeyInfo>, Error> {
-    let add = |(key, number): (&Key, usize)| {
-        key.add(&key.name.clone().unwrap_or(format!("key-{number}")), call)
-    };
-    let infos = keys.iter().zip(1..).map(add).collect::<Result<_, _>>()?;
+pub(crate) fn provision(keys: &[Key], call: &Call<'_>) -> Result<Vec<KeyInfo>, Error> {
+    let infos = add_all(keys, call)?;
     call(&Request::Admin(Admin::Lock))?;
     Ok(infos)
 }
+
+pub(crate) fn add_all(keys: &[Key], call: &Call<'_>) -> Result<Vec<KeyInfo>, Error> {
+    let add = |(key, number): (&Key, usize)| {
+        key.add(&key.name.clone().unwrap_or(format!("key-{number}")), call)
+    };
+    keys.iter().zip(1..).map(add).collect()
+}
+
+pub(crate) fn seal(call: &Call<'_>, name: &str) -> Result<Vec<u8>, CallError> {
+    match call(&Request::Admin(Admin::Seal { name }))? {
+        Reply::Bytes(blob) => Ok(blob.into_vec()),
+        _ => Err(CallError::BadReply),
+    }
+}
+
+fn change(call: &Call<'_>, admin: Admin<'_>) -> Result<KeyInfo, CallError> {
+    match call(&Request::Admin(admin))? {
+        Reply::Key(info) => Ok(info),
+        _ => Err(CallError::BadReply),
+    }
+}
+
+/// A restarted Service must find the same files after the program changes its directory.
+fn absolute(path: &Path) -> OsString {
+    std::path::absolute(path)
+        .unwrap_or(PathBuf::from(path))
+        .into()
+}
+
+/// A sealed RSA-4096 key takes under 3 KiB.
+const MAX_SEALED: u64 = 64 * 1024;

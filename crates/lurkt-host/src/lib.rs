@@ -1,24 +1,27 @@
 //! Ways to run the lurkt Crypto Service. Each is a [`Host`], and each runs the same Service.
 
 mod error;
+pub mod files;
 mod in_process;
 #[cfg(target_os = "linux")]
 pub mod isolated;
 mod keys;
+pub mod pool;
 mod protection;
 pub mod queue;
+#[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
+pub mod sgx;
 pub mod x509;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
+};
 
 use lurkt_proto::{Answer, Buffer, CallError, KeyInfo, Reply, Request, frame};
 
 pub use self::{
-    error::Error,
-    in_process::InProcess,
-    keys::{Key, provision},
-    protection::Protection,
-    queue::Pending,
+    error::Error, in_process::InProcess, keys::Key, protection::Protection, queue::Pending,
 };
 
 /// A running Service, as its Engine sees it.
@@ -61,4 +64,9 @@ fn decode(answer: &frame::Frame<'_>) -> Result<Reply, CallError> {
         Err(lurkt_proto::Refusal::MalformedRequest) => Err(CallError::BadReply),
         Err(refusal) => Err(refusal.into()),
     }
+}
+
+/// No lock in this crate guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,12 +10,30 @@ pub enum Protection {
     Nothing,
     /// A separate process with this id, non-dumpable and confined by seccomp.
     Process(u32),
+    /// An enclave on SGX hardware.
+    SgxHardware,
+    /// Nothing: a debug enclave on SGX hardware, which the host can read.
+    SgxDebug,
+    /// Nothing: Intel's SGX simulator, in the Engine's own process.
+    SgxSimulation,
+    /// The rig in which tests run the enclave's code. It is not SGX.
+    TestRig,
 }
 
 impl fmt::Display for Protection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Nothing => write!(f, "nothing (the Service shares this process's memory)"),
+            Self::SgxHardware => write!(f, "an enclave on SGX hardware"),
+            Self::SgxDebug => write!(
+                f,
+                "nothing (a debug enclave on SGX hardware, which this machine can read)"
+            ),
+            Self::SgxSimulation => write!(
+                f,
+                "nothing (SGX simulation, which shares this process's memory)"
+            ),
+            Self::TestRig => write!(f, "a test rig around the enclave's code, which is not SGX"),
             Self::Process(id) => write!(
                 f,
                 "a separate process (pid {id}), non-dumpable and confined by seccomp"

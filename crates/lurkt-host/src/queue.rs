@@ -2,9 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    pin::Pin,
-    task::{Context, Poll},
-    time::Duration,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, Wake, Waker},
+    thread::{self, Thread},
+    time::{Duration, Instant},
 };
 
 use lurkt_proto::{Buffer, CallError, Refusal, Reply, Request, frame, limits};
@@ -27,6 +29,34 @@ pub struct Pending(State);
 enum State {
     Ready(Option<Box<Outcome>>),
     Waiting(oneshot::Receiver<Outcome>),
+}
+
+impl Pending {
+    /// Blocks this thread until the call is answered, for at most [`TIMEOUT`].
+    pub fn wait(self) -> Outcome {
+        struct Unpark(Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let deadline = Instant::now() + TIMEOUT;
+        // Inside a tokio task, a spent budget would put off the answer until the task yields.
+        let mut call = pin!(tokio::task::unconstrained(self));
+        loop {
+            if let Poll::Ready(outcome) = call.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return outcome;
+            }
+            thread::park_timeout(
+                deadline
+                    .checked_duration_since(Instant::now())
+                    .ok_or(CallError::Timeout)?,
+            );
+        }
+    }
 }
 
 impl From<Outcome> for Pending {
@@ -109,6 +139,11 @@ impl Batch {
     /// The request frames.
     pub fn requests(&self) -> &[u8] {
         &self.requests
+    }
+
+    /// How many requests there are.
+    pub fn count(&self) -> usize {
+        self.callers.len()
     }
 
     /// Hands each caller its frame of `answers`.

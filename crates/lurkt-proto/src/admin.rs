@@ -36,6 +36,11 @@ pub enum Admin<'a> {
         #[serde(with = "serde_bytes")]
         body: &'a [u8],
     },
+    /// Seals a key and its mode for the host to store: [`Reply::Bytes`](crate::Reply::Bytes).
+    Seal {
+        /// The key.
+        name: &'a str,
+    },
     /// Ends the host's right to make these requests, for the life of the Service.
     Lock,
 }
@@ -47,6 +52,8 @@ pub enum KeySource<'a> {
     Generate(KeyKind),
     /// A DER PKCS#8 key that includes its public half.
     Pkcs8(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// What [`Admin::Seal`] gave for a key of the same mode.
+    Sealed(#[serde(with = "serde_bytes")] &'a [u8]),
 }
 
 /// What is fixed when a Service starts.

@@ -73,6 +73,17 @@ pub enum Refusal {
     /// The private key does not load.
     #[error("the private key is damaged or of an unsupported type")]
     BadKey,
+    /// This host has no sealing key.
+    #[error("only an enclave can seal keys")]
+    NoSealing,
+    /// A sealed blob does not open.
+    #[error(
+        "the sealed data is damaged, or was sealed on another processor, by another signer, or by an enclave with another debug setting"
+    )]
+    BadSeal,
+    /// A sealed blob is from a later version.
+    #[error("the data was sealed by a newer enclave or microcode; upgrade to that version again")]
+    SealedByNewer,
     /// The name is empty, too long or has other characters.
     #[error("a name takes 1 to 64 letters, digits, `.`, `_` or `-`")]
     BadName,

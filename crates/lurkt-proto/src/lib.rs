@@ -10,6 +10,7 @@ extern crate alloc;
 
 pub mod admin;
 mod algorithm;
+pub mod enclave;
 mod error;
 pub mod frame;
 mod freshness;

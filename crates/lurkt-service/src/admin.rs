@@ -4,11 +4,12 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering;
 
 use lurkt_proto::{
-    Refusal, Reply,
+    Buffer, Mode, Refusal, Reply,
     admin::{Admin, KeySource},
+    frame,
 };
 
-use crate::{Service, keys::Key, require};
+use crate::{Service, keys::Key, require, seal::Purpose};
 
 impl Service {
     pub(crate) fn administer(&self, request: Admin<'_>) -> Result<Reply, Refusal> {
@@ -23,6 +24,12 @@ impl Service {
                 let private = match source {
                     KeySource::Generate(kind) => self.crypto.load(&self.crypto.generate(kind)?)?,
                     KeySource::Pkcs8(pkcs8) => self.crypto.load(pkcs8)?,
+                    KeySource::Sealed(blob) => {
+                        let secret = self.unseal(Purpose::Key, blob)?;
+                        let (sealed_mode, pkcs8): (Mode, &[u8]) = frame::decode(&secret)?;
+                        require(sealed_mode == mode, Refusal::WrongMode)?;
+                        self.crypto.load(pkcs8)?
+                    }
                 };
                 let key = Key::new(name, mode, Arc::new(private), chain)?;
                 self.keys.insert(key, false).map(Reply::Key)
@@ -41,6 +48,12 @@ impl Service {
                 let key = self.keys.get(name)?;
                 let signature = key.private.sign(key.info.kind.x509_scheme(), body)?;
                 Ok(Reply::Bytes(signature.into()))
+            }
+            Admin::Seal { name } => {
+                let key = self.keys.get(name)?;
+                let mut secret = Buffer::default();
+                frame::encode(&mut secret, &(key.info.mode, key.private.pkcs8()));
+                Ok(Reply::Bytes(self.seal(Purpose::Key, &secret)?.into()))
             }
             Admin::Lock => {
                 self.locked.store(true, Ordering::SeqCst);

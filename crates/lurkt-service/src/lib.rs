@@ -15,17 +15,20 @@ mod flight;
 mod handshake;
 mod keys;
 mod schedule;
+mod seal;
 mod shards;
 mod staged;
 mod store;
 mod tickets;
 mod transcript;
 
+use alloc::boxed::Box;
 use core::sync::atomic::AtomicBool;
 
 use lurkt_crypto::Backend;
 use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits};
 
+pub use crate::seal::Sealing;
 use crate::{batch::Batch, keys::Keys, staged::Staged, tickets::TicketStore};
 
 /// The Crypto Service.
@@ -34,6 +37,7 @@ pub struct Service {
     keys: Keys,
     tickets: TicketStore,
     staged: Staged,
+    sealing: Option<Box<dyn Sealing>>,
     locked: AtomicBool,
 }
 
@@ -62,8 +66,16 @@ impl Service {
             keys: Keys::default(),
             tickets: TicketStore::new(settings),
             staged: Staged::new(),
+            sealing: None,
             locked: AtomicBool::new(false),
         }
+    }
+
+    /// Lets the Service seal secrets with the platform's keys.
+    #[must_use]
+    pub fn with_sealing(mut self, sealing: Box<dyn Sealing>) -> Self {
+        self.sealing = Some(sealing);
+        self
     }
 
     /// Answers the request frames in `input`, appending one answer frame for each to `output`.

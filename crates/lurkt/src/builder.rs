@@ -21,6 +21,9 @@ pub enum Host {
     /// As [`Self::InProcess`], but on ring in place of aws-lc-rs.
     #[cfg(feature = "ring")]
     InProcessRing,
+    /// In an enclave, on Intel SGX hardware unless the [`Enclave`](crate::Enclave) says otherwise.
+    #[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
+    Sgx(crate::Enclave),
 }
 
 /// Sets up a local [`Service`].
@@ -48,6 +51,7 @@ impl Builder {
     }
 
     /// Sets how many batches the Service works on at once. The default is one for each core.
+    /// An enclave has no more than it was built for.
     pub fn workers(mut self, workers: NonZeroUsize) -> Self {
         self.workers = Some(workers);
         self
@@ -78,6 +82,10 @@ impl Builder {
         Ok(Service::on(match self.host {
             Host::Isolated => isolated(settings, keys, workers)?,
             Host::InProcess => Arc::new(InProcess::start(Backend::aws_lc_rs(), settings, keys)?),
+            #[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
+            Host::Sgx(enclave) => Arc::new(lurkt_host::sgx::Sgx::start(
+                &enclave, settings, keys, workers,
+            )?),
             #[cfg(feature = "ring")]
             Host::InProcessRing => Arc::new(InProcess::start(Backend::ring(), settings, keys)?),
         }))

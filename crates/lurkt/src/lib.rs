@@ -31,6 +31,8 @@ mod error;
 mod self_test;
 mod service;
 
+#[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
+pub use lurkt_host::sgx::Enclave;
 pub use lurkt_host::{Key, Protection};
 pub use lurkt_proto::{CallError, KeyInfo, KeyKind, Mode, Refusal};
 pub use lurkt_rustls::{AcceptError, ConfigError};

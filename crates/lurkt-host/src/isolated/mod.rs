@@ -13,14 +13,14 @@ mod workers;
 
 use std::{
     num::NonZeroUsize,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use lurkt_proto::{CallError, KeyInfo, Reply, Request, admin::Settings};
 use serde::{Deserialize, Serialize};
 
 use self::{lane::Lane, supervisor::Supervisor, workers::Workers};
-use crate::{Error, Host, Key, Pending, Protection, call_alone};
+use crate::{Error, Host, Key, Pending, Protection, call_alone, lock};
 
 /// The default host. It needs no second program and no privilege.
 pub struct Isolated {
@@ -87,8 +87,3 @@ struct Setup {
 
 /// What the child tells the parent, once it is confined or has failed.
 type Started = Result<Vec<KeyInfo>, Error>;
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
