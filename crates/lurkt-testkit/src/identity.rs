@@ -29,7 +29,11 @@ pub const KINDS: [KeyKind; 6] = [
 ];
 
 /// A certificate authority.
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    #[cfg(feature = "curve448")]
+    params: CertificateParams,
+}
 
 impl Authority {
     /// The authority that the tests of this process share.
@@ -43,18 +47,22 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+        Self {
+            #[cfg(feature = "curve448")]
+            params: params.clone(),
+            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(),
+        }
     }
 
     /// Its certificate as PEM.
     pub fn pem(&self) -> String {
-        self.0.pem()
+        self.issuer.pem()
     }
 
     /// A store that trusts only this authority.
     pub fn roots(&self) -> Arc<RootCertStore> {
         let mut roots = RootCertStore::empty();
-        roots.add(self.0.der().clone()).unwrap();
+        roots.add(self.issuer.der().clone()).unwrap();
         Arc::new(roots)
     }
 
@@ -80,22 +88,28 @@ impl Authority {
                 .or_insert_with(generate)
                 .clone(),
         };
-        let key = KeyPair::try_from(&pkcs8[..]).unwrap();
         let hosts: Vec<_> = hosts.iter().map(|host| host.to_string()).collect();
-        let certificate = CertificateParams::new(hosts)
-            .unwrap()
-            .signed_by(&key, &self.0)
-            .unwrap();
+        let leaf = CertificateParams::new(hosts).unwrap();
+        let certificate = match kind {
+            #[cfg(feature = "curve448")]
+            KeyKind::Ed448 => {
+                crate::ed448::certify(&pkcs8, &leaf, &self.params, self.issuer.key()).into()
+            }
+            _ => {
+                let key = KeyPair::try_from(&pkcs8[..]).unwrap();
+                CertificateDer::from(leaf.signed_by(&key, &self.issuer).unwrap())
+            }
+        };
         let folder = TempDir::new().unwrap();
         let identity = Identity {
             cert_path: folder.path().join("cert.pem"),
             key_path: folder.path().join("key.pem"),
-            chain: vec![certificate.der().clone()],
+            chain: vec![certificate],
             pkcs8,
             _folder: folder,
         };
-        fs::write(&identity.cert_path, certificate.pem()).unwrap();
-        fs::write(&identity.key_path, key.serialize_pem()).unwrap();
+        fs::write(&identity.cert_path, pem("CERTIFICATE", &identity.chain[0])).unwrap();
+        fs::write(&identity.key_path, pem("PRIVATE KEY", &identity.pkcs8)).unwrap();
         identity
     }
 }
@@ -125,7 +139,16 @@ impl Identity {
     }
 }
 
-/// aws-lc-rs with every group that the Service has.
+/// aws-lc-rs with every group and key type that the Service has.
 pub fn client_provider() -> CryptoProvider {
-    CryptoProvider::clone(Backend::aws_lc_rs().provider())
+    CryptoProvider {
+        #[cfg(feature = "curve448")]
+        signature_verification_algorithms: crate::ed448::algorithms(),
+        ..CryptoProvider::clone(Backend::aws_lc_rs().provider())
+    }
+}
+
+fn pem(label: &str, der: &[u8]) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new(label, der), config)
 }

@@ -1,5 +1,7 @@
 //! Fixtures for lurkt's tests and benchmarks.
 
+#[cfg(feature = "curve448")]
+mod ed448;
 pub mod forge;
 mod hosts;
 mod identity;
