@@ -2,7 +2,7 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
-use lurkt_proto::{Buffer, KeyKind, Refusal, Scheme};
+use lurkt_proto::{KeyKind, Refusal, Scheme};
 use rustls::{
     SignatureScheme,
     crypto::CryptoProvider,
@@ -13,7 +13,6 @@ use rustls::{
 /// A private key, ready to sign.
 pub struct PrivateKey {
     signer: Arc<dyn SigningKey>,
-    pkcs8: Buffer,
     kind: KeyKind,
     spki: Vec<u8>,
 }
@@ -45,7 +44,6 @@ impl PrivateKey {
         };
         Ok(Self {
             signer,
-            pkcs8: pkcs8.into(),
             kind,
             spki,
         })
@@ -59,11 +57,6 @@ impl PrivateKey {
     /// The public key, as a DER SubjectPublicKeyInfo.
     pub fn spki(&self) -> &[u8] {
         &self.spki
-    }
-
-    /// The key as it was loaded, for sealing.
-    pub fn pkcs8(&self) -> &[u8] {
-        &self.pkcs8
     }
 
     /// The key as rustls takes it.

@@ -4,9 +4,9 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{KeyKind, Mode};
+use crate::{KeyKind, Mode, link::{Grant, PublicKey, Role}};
 
-/// A change to the Service's keys.
+/// A request of a tenant's administrator, or of the host about its own keys.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Admin<'a> {
     /// Adds a key: [`Reply::Key`](crate::Reply::Key).
@@ -15,6 +15,8 @@ pub enum Admin<'a> {
         name: &'a str,
         /// The key's mode, for as long as it exists.
         mode: Mode,
+        /// Whether the key also serves TLS 1.2.
+        tls12: bool,
         /// Where the key comes from.
         source: KeySource<'a>,
         /// Its DER certificates, leaf first, or none yet.
@@ -32,11 +34,71 @@ pub enum Admin<'a> {
     SignX509 {
         /// The key.
         name: &'a str,
-        /// A DER sequence, which no TLS 1.3 signature covers.
+        /// A DER `TBSCertificate` (version 3) or `CertificationRequestInfo`.
         #[serde(with = "serde_bytes")]
         body: &'a [u8],
     },
-    /// Seals a key and its mode for the host to store: [`Reply::Bytes`](crate::Reply::Bytes).
+    /// One key: [`Reply::Key`](crate::Reply::Key).
+    Key {
+        /// The key.
+        name: &'a str,
+    },
+    /// Allows or forbids TLS 1.2: [`Reply::Key`](crate::Reply::Key). On a link only, as are the
+    /// requests down to [`Self::Tenants`].
+    AllowTls12 {
+        /// The key.
+        name: &'a str,
+        /// Whether it serves TLS 1.2 from now on.
+        tls12: bool,
+    },
+    /// Destroys a key.
+    RemoveKey {
+        /// The key.
+        name: &'a str,
+    },
+    /// Adds an Engine or administrator to the caller's tenant.
+    AddMember {
+        /// A name that is new, or a revoked member's.
+        name: &'a str,
+        /// A key that no other member has.
+        key: PublicKey,
+        /// What it may do.
+        role: Role,
+    },
+    /// Changes what an Engine may use, on its open links too.
+    SetGrant {
+        /// The Engine.
+        name: &'a str,
+        /// Its new grant.
+        grant: Grant,
+    },
+    /// Revokes a member. That holds from this moment, even if it then cannot be stored.
+    Revoke {
+        /// Another tenant than the caller's, for an operator.
+        tenant: Option<&'a str>,
+        /// The member.
+        name: &'a str,
+    },
+    /// A page of members: [`Reply::Members`](crate::Reply::Members).
+    Members {
+        /// Another tenant than the caller's, for an operator.
+        tenant: Option<&'a str>,
+        /// The last name of the page before, or nothing.
+        after: &'a str,
+    },
+    /// Creates a tenant with its first administrator. Operators only.
+    AddTenant {
+        /// A name that no tenant has had.
+        tenant: &'a str,
+        /// The administrator's name.
+        admin: &'a str,
+        /// The administrator's key.
+        key: PublicKey,
+    },
+    /// The tenants: [`Reply::Names`](crate::Reply::Names). Operators only.
+    Tenants,
+    /// Seals a key, its mode and its TLS 1.2 setting for the host to store:
+    /// [`Reply::Bytes`](crate::Reply::Bytes).
     Seal {
         /// The key.
         name: &'a str,
@@ -63,6 +125,9 @@ pub struct Settings {
     pub ticket_capacity: u32,
     /// A ticket's life in seconds, up to [`TICKET_LIFETIME`](crate::limits::TICKET_LIFETIME).
     pub ticket_lifetime: u32,
+    /// Whether tickets carry their own PSK, encrypted. Such a ticket takes no room, and works
+    /// until it expires, not only once.
+    pub stateless_tickets: bool,
 }
 
 impl Default for Settings {
@@ -70,6 +135,7 @@ impl Default for Settings {
         Self {
             ticket_capacity: 1 << 16,
             ticket_lifetime: 6 * 60 * 60,
+            stateless_tickets: false,
         }
     }
 }

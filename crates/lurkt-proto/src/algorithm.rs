@@ -1,7 +1,5 @@
 //! The algorithms and modes that the Service knows. Anything else fails to decode.
 
-use core::{fmt, str::FromStr};
-
 use ring::{digest, hmac};
 use serde::{Deserialize, Serialize};
 
@@ -36,19 +34,19 @@ macro_rules! named {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant,)* }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl core::fmt::Display for $name {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
                 f.pad(match self { $(Self::$variant => $text,)* })
             }
         }
 
-        impl FromStr for $name {
-            type Err = UnknownName;
+        impl core::str::FromStr for $name {
+            type Err = $crate::UnknownName;
 
-            fn from_str(text: &str) -> Result<Self, UnknownName> {
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
                 match text {
                     $($text => Ok(Self::$variant),)*
-                    _ => Err(UnknownName(concat!($(" ", $text),*))),
+                    _ => Err($crate::UnknownName(concat!($(" ", $text),*))),
                 }
             }
         }
@@ -195,4 +193,4 @@ named! {
 /// Text that names no [`Mode`] or [`KeyKind`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected one of:{0}")]
-pub struct UnknownName(&'static str);
+pub struct UnknownName(pub(crate) &'static str);

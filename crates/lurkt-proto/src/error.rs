@@ -5,7 +5,7 @@ use alloc::string::String;
 use serde::{Deserialize, Serialize};
 
 /// Why the Service turned a request down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
     /// The frame is of another protocol version.
@@ -84,6 +84,48 @@ pub enum Refusal {
     /// A sealed blob is from a later version.
     #[error("the data was sealed by a newer enclave or microcode; upgrade to that version again")]
     SealedByNewer,
+    /// The key does not serve TLS 1.2.
+    #[error("the key does not serve TLS 1.2; allow it with `lurkt key set NAME --tls12 true`")]
+    Tls12,
+    /// The link's peer is not a member, or has been revoked.
+    #[error("this credential is unknown to the Service or has been revoked")]
+    Unauthorised,
+    /// The link's TLS failed.
+    #[error("the peer does not speak the link's TLS")]
+    BadLink,
+    /// The Engine is over its rate.
+    #[error("the Engine is over its rate; raise it with `lurkt engine set`")]
+    RateLimited,
+    /// Another change is being stored, or too many links are open.
+    #[error("the Service is busy; try again")]
+    Busy,
+    /// There are too many keys, members, tenants or links of one member.
+    #[error("the limit on keys, members, tenants or one member's links is reached")]
+    Quota,
+    /// The tenant has no such member.
+    #[error("there is no such Engine or administrator")]
+    UnknownMember,
+    /// There is no such tenant.
+    #[error("there is no such tenant")]
+    UnknownTenant,
+    /// Another member has that public key.
+    #[error("another member has that public key; make a new one")]
+    KeyTaken,
+    /// An administrator tried to revoke itself.
+    #[error("an administrator cannot revoke itself; add another, and revoke with that one")]
+    RevokesSelf,
+    /// The host could not store a change.
+    #[error("the change could not be stored; see the Service's log, free some disk space, and repeat it")]
+    NotStored,
+    /// The Service has not been given its state.
+    #[error("the Service has not loaded its state")]
+    NoState,
+    /// A stored record does not open.
+    #[error("a record is damaged, repeated, from another state or from a newer version")]
+    BadRecord,
+    /// The stored records are not one whole state.
+    #[error("a record is missing or out of date; restore the whole state folder from one moment")]
+    IncompleteState,
     /// The name is empty, too long or has other characters.
     #[error("a name takes 1 to 64 letters, digits, `.`, `_` or `-`")]
     BadName,

@@ -160,7 +160,7 @@ mod tests {
     #[test]
     fn bad_headers_are_refused() {
         let mut batch = Buffer::default();
-        write(&mut batch, 7, &Request::Keys);
+        write(&mut batch, 7, &Request::Status);
         assert!(Frame::first(&batch, batch.len()).unwrap().is_some());
         assert_eq!(
             Frame::first(&batch[..4], batch.len() - 1).err(),

@@ -30,6 +30,8 @@ pub mod extension {
 pub struct ClientHello<'a> {
     /// The whole message.
     pub bytes: &'a [u8],
+    /// The client random.
+    pub random: &'a [u8],
     /// `legacy_session_id`, at most 32 bytes.
     pub session_id: &'a [u8],
     /// The cipher suites.
@@ -60,7 +62,8 @@ impl<'a> ClientHello<'a> {
         let mut outer = Reader::new(bytes, MALFORMED);
         let mut body = outer.message(1)?;
         outer.end()?;
-        body.take(2 + 32)?; // legacy_version, random
+        body.take(2)?; // legacy_version
+        let random = body.take(32)?;
         let session_id = body.vector(1)?.rest();
         let suites = Codes::new(body.vector(2)?)?;
         if session_id.len() > 32 || body.vector(1)?.rest() != [0] {
@@ -78,6 +81,7 @@ impl<'a> ClientHello<'a> {
         };
         Ok(Self {
             bytes,
+            random,
             session_id,
             suites,
             versions: Codes::new(list(extension::SUPPORTED_VERSIONS, 1)?)?,

@@ -8,15 +8,19 @@
 
 extern crate alloc;
 
-pub mod admin;
+#[macro_use]
 mod algorithm;
+
+pub mod admin;
 pub mod enclave;
 mod error;
 pub mod frame;
 mod freshness;
 pub mod hello;
 pub mod limits;
+pub mod link;
 mod message;
+pub mod operate;
 pub mod reader;
 mod secret;
 
@@ -25,6 +29,6 @@ pub use error::{CallError, Refusal};
 pub use freshness::{Nonce, ticket_nonce};
 pub use message::{
     Answer, Closing, Exchange, Flight, Handshake, Hello, KeyInfo, Opening, Reply, Request,
-    Resumption, Signature, Ticket, TicketId, Tickets, Traffic,
+    Resumption, Signature, Ticket, TicketId, Tickets, Tls12, Traffic,
 };
 pub use secret::{Block, Buffer};

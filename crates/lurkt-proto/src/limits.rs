@@ -20,3 +20,30 @@ pub const NAME: usize = 64;
 
 /// The most bytes in a key's certificate chain. Clients take no more than 64 KiB in one message.
 pub const CHAIN: usize = 60 * 1024;
+
+/// The most bytes that a link takes in one turn, and in all before its peer is known.
+pub const LINK_INPUT: usize = 32 * 1024;
+
+/// The most links that may be open at once.
+pub const LINKS: usize = 8 * 1024;
+
+/// The most links that one member may have open at once.
+pub const MEMBER_LINKS: usize = 64;
+
+/// The most tenants.
+pub const TENANTS: usize = 4 * 1024;
+
+/// The most keys of one tenant.
+pub const TENANT_KEYS: usize = 16 * 1024;
+
+/// The most members of one tenant, revoked ones included.
+pub const TENANT_MEMBERS: usize = 4 * 1024;
+
+/// The most keys that a grant may name. A grant of all keys has no limit.
+pub const GRANT_KEYS: usize = 1024;
+
+/// A page of a list ends with the item that takes it past this many bytes.
+pub const PAGE: usize = 128 * 1024;
+
+/// The most bytes in one answer frame.
+pub const ANSWER: usize = 2 * FRAME;

@@ -7,7 +7,7 @@ use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite, admin::Admin};
+use crate::{Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite, admin::Admin, link::{Member, PublicKey, Status}, operate::{Created, Operate, Turn}};
 
 /// What an Engine asks of the Service.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,8 +22,15 @@ pub enum Request<'a> {
         /// The transcript hash through the client's Finished.
         hash: Block,
     },
-    /// Lists the keys that the caller may use: [`Reply::Keys`].
-    Keys,
+    /// A page of the keys that the caller may use: [`Reply::Keys`]. An empty page is the last.
+    Keys {
+        /// The last name of the page before, or nothing.
+        after: &'a str,
+    },
+    /// A member's keep-alive: [`Reply::Status`].
+    Status,
+    /// A TLS 1.2 handshake, for a key that allows it: [`Reply::Signed`].
+    Tls12(Tls12<'a>),
     /// The first half of a handshake, for an Engine that cannot know its flight yet:
     /// [`Reply::Opened`]. Local Engines only.
     Open {
@@ -59,6 +66,27 @@ pub enum Request<'a> {
     },
     /// A change that only a key's owner may make.
     Admin(Admin<'a>),
+    /// What the host of a Service that serves links asks of it.
+    Operate(Operate<'a>),
+}
+
+/// What the Service needs to sign a TLS 1.2 ServerKeyExchange.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tls12<'a> {
+    /// The name of the key.
+    pub key: &'a str,
+    /// The pre-image of the server random.
+    pub nonce: Nonce,
+    /// The ClientHello.
+    #[serde(with = "serde_bytes")]
+    pub hello: &'a [u8],
+    /// The chosen group.
+    pub group: Group,
+    /// The Engine's key share.
+    #[serde(with = "serde_bytes")]
+    pub share: &'a [u8],
+    /// The chosen signature scheme.
+    pub scheme: Scheme,
 }
 
 /// Everything that the Service needs to answer a ClientHello.
@@ -185,6 +213,18 @@ pub enum Reply {
     Key(KeyInfo),
     /// The bytes that an administrator asked for.
     Bytes(ByteBuf),
+    /// The answer to a keep-alive.
+    Status(Status),
+    /// A page of members. An empty page is the last.
+    Members(Vec<Member>),
+    /// The tenants.
+    Names(Vec<String>),
+    /// A new state.
+    Created(Created),
+    /// The Service takes links, under this key.
+    Serving(PublicKey),
+    /// What a link's turn came to.
+    Turn(Turn),
 }
 
 /// What the Engine needs to send the ServerHello and protect the handshake.
@@ -226,7 +266,7 @@ pub struct Traffic {
 /// A CertificateVerify signature.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Signature {
-    /// The transcript hash that it covers.
+    /// The transcript hash that it covers; in TLS 1.2, the SHA-256 of the signed bytes.
     pub hash: Block,
     /// The signature.
     #[serde(with = "serde_bytes")]
@@ -244,7 +284,7 @@ pub struct Tickets {
     pub incomplete: bool,
 }
 
-/// The public side of a key.
+/// The public side of a key. Stored records hold it, so its encoding is part of their format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyInfo {
     /// The name by which requests choose it.
@@ -253,6 +293,8 @@ pub struct KeyInfo {
     pub kind: KeyKind,
     /// How much of a handshake the Service keeps from the Engine.
     pub mode: Mode,
+    /// Whether it also serves TLS 1.2, for which the Service only signs.
+    pub tls12: bool,
     /// Its public key, as a DER SubjectPublicKeyInfo.
     pub spki: Vec<u8>,
     /// Its DER certificates, leaf first. Empty until some are installed.

@@ -2,11 +2,13 @@
 
 use alloc::vec::Vec;
 
-use lurkt_proto::{Answer, Buffer, Refusal, Reply, Request, frame};
+use lurkt_proto::{Answer, Buffer, Refusal, Reply, Request, frame, limits, operate::{Action, Event}};
+use zeroize::Zeroize;
 
 use crate::{
     Caller, Context, Service,
     handshake::{ExpectAgreement, ExpectSignature},
+    require,
 };
 
 /// How far a request has come.
@@ -16,41 +18,65 @@ pub(crate) enum Progress<'a> {
     Done(Reply),
 }
 
+/// A request's id, and its key if it is a handshake.
+#[derive(Clone, Copy)]
+struct Tag<'a> {
+    id: u32,
+    key: Option<&'a str>,
+}
+
 pub(crate) struct Batch<'a> {
     service: &'a Service,
-    context: Context,
+    context: Context<'a>,
+    events: Option<&'a mut Vec<Event>>,
     output: &'a mut Buffer,
-    agreeing: Vec<(u32, ExpectAgreement<'a>)>,
-    signing: Vec<(u32, ExpectSignature)>,
+    agreeing: Vec<(Tag<'a>, ExpectAgreement<'a>)>,
+    signing: Vec<(Tag<'a>, ExpectSignature)>,
 }
 
 impl<'a> Batch<'a> {
-    pub(crate) fn new(service: &'a Service, context: Context, output: &'a mut Buffer) -> Self {
-        Self {
+    /// Answers the `count` frames of `input`. Never inlined, so that its caller can wipe its stack.
+    #[inline(never)]
+    pub(crate) fn run(
+        service: &'a Service,
+        context: Context<'a>,
+        input: &'a [u8],
+        count: usize,
+        output: &'a mut Buffer,
+        events: Option<&'a mut Vec<Event>>,
+    ) {
+        // Neither vector may grow, which would leave a copy of its secrets behind.
+        let mut batch = Self {
             service,
             context,
+            events,
             output,
-            agreeing: Vec::new(),
-            signing: Vec::new(),
+            agreeing: Vec::with_capacity(count),
+            signing: Vec::with_capacity(count),
+        };
+        for frame in frame::split(input, usize::MAX).flatten() {
+            let request = frame.decode();
+            let key = match &request {
+                Ok(Request::Handshake(request)) => Some(request.hello.key),
+                Ok(Request::Tls12(request)) => Some(request.key),
+                _ => None,
+            };
+            let progress = request.and_then(|request| batch.start(request));
+            batch.advance(Tag { id: frame.id, key }, progress);
         }
-    }
-
-    /// Checks a request, and answers it if that takes no public-key operation.
-    pub(crate) fn add(&mut self, id: u32, request: Result<Request<'a>, Refusal>) {
-        let progress = request.and_then(|request| self.start(request));
-        self.advance(id, progress);
+        batch.finish();
     }
 
     /// Answers every request that is still open.
-    pub(crate) fn finish(mut self) {
+    fn finish(mut self) {
         let (service, context) = (self.service, self.context);
 
-        let agreeing = core::mem::take(&mut self.agreeing);
+        let mut agreeing = core::mem::take(&mut self.agreeing);
         let jobs: Vec<_> = agreeing
             .iter()
             .map(|(_, state)| state.agreement())
             .collect();
-        for ((id, state), agreed) in agreeing.into_iter().zip(service.crypto.agree(&jobs)) {
+        for ((tag, state), agreed) in agreeing.drain(..).zip(service.crypto.agree(&jobs)) {
             let progress = agreed.and_then(|agreed| {
                 state.agreed(
                     service,
@@ -59,20 +85,24 @@ impl<'a> Batch<'a> {
                     Some(agreed.secret.secret_bytes()),
                 )
             });
-            self.advance(id, progress);
+            self.advance(tag, progress);
         }
 
-        let signing = core::mem::take(&mut self.signing);
+        let mut signing = core::mem::take(&mut self.signing);
         let jobs: Vec<_> = signing.iter().map(|(_, state)| state.signing()).collect();
         let signatures = service.crypto.sign(&jobs);
-        for ((id, state), signature) in signing.into_iter().zip(signatures) {
-            self.answer(
-                id,
+        for ((tag, state), signature) in signing.drain(..).zip(signatures) {
+            self.answer(tag,
                 &signature.and_then(|bytes| state.signed(service, context, bytes)),
             );
         }
+
+        // A state that moves out leaves its bytes where it was.
+        agreeing.spare_capacity_mut().zeroize();
+        signing.spare_capacity_mut().zeroize();
     }
 
+    /// Checks a request, and answers it if that takes no public-key operation.
     fn start(&self, request: Request<'a>) -> Result<Progress<'a>, Refusal> {
         let (service, context) = (self.service, self.context);
         let reply = match (request, context.caller) {
@@ -80,7 +110,13 @@ impl<'a> Batch<'a> {
             (Request::Complete { tickets, hash }, _) => {
                 service.complete(context, &tickets, &hash)?
             }
-            (Request::Keys, _) => Reply::Keys(service.keys.list()),
+            (Request::Tls12(request), _) => service.sign_tls12(context, request)?,
+            (Request::Keys { after }, _) => {
+                // A few bytes of request must not be able to fill the heap with pages.
+                require(self.output.len() <= limits::FRAME, Refusal::TooLarge)?;
+                Reply::Keys(context.tenant.key_page(context.account, after))
+            }
+            (Request::Status, _) => Reply::Status(service.status(context)?),
             (
                 Request::Open {
                     hello,
@@ -106,22 +142,34 @@ impl<'a> Batch<'a> {
             (Request::Binder { claim, suite, hash }, Caller::Local) => {
                 service.binder(context, claim, suite, &hash)?
             }
-            (Request::Admin(request), Caller::Local) => service.administer(request)?,
+            (Request::Admin(request), Caller::Local) => service.administer_locally(context, request)?,
+(Request::Operate(request), Caller::Local) => service.operate(context, request)?,
             _ => return Err(Refusal::Forbidden),
         };
         Ok(Progress::Done(reply))
     }
 
-    fn advance(&mut self, id: u32, progress: Result<Progress<'a>, Refusal>) {
+    fn advance(&mut self, tag: Tag<'a>, progress: Result<Progress<'a>, Refusal>) {
         match progress {
-            Ok(Progress::Agree(state)) => self.agreeing.push((id, state)),
-            Ok(Progress::Sign(state)) => self.signing.push((id, state)),
-            Ok(Progress::Done(reply)) => self.answer(id, &Ok(reply)),
-            Err(refusal) => self.answer(id, &Err(refusal)),
+            Ok(Progress::Agree(state)) => self.agreeing.push((tag, state)),
+            Ok(Progress::Sign(state)) => self.signing.push((tag, state)),
+            Ok(Progress::Done(reply)) => self.answer(tag, &Ok(reply)),
+            Err(refusal) => self.answer(tag, &Err(refusal)),
         }
     }
 
-    fn answer(&mut self, id: u32, answer: &Answer) {
-        frame::write(self.output, id, answer);
+    fn answer(&mut self, tag: Tag<'a>, answer: &Answer) {
+        frame::write(self.output, tag.id, answer);
+        let Some(events) = &mut self.events else { return };
+        let action = match (answer, tag.key) {
+            (Ok(Reply::Handshake(opening, _)), _) if opening.resumed => Action::Resume,
+            (_, Some(_)) => Action::Handshake,
+            (Err(_), None) => Action::Request,
+            (Ok(_), None) => return,
+        };
+        let refusal = answer.as_ref().err().copied();
+        // Any other refusal comes after the key was found, so the name is a valid one.
+        let subject = tag.key.filter(|_| refusal != Some(Refusal::UnknownKey)).unwrap_or_default().into();
+        events.push(Event { action, subject, refusal });
     }
 }

@@ -5,7 +5,7 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
-use lurkt_crypto::{Agreement, Signing};
+use lurkt_crypto::{Agreement, PrivateKey, Signing};
 use lurkt_proto::{
     Block, Closing, Exchange, Group, Handshake, Hello, Mode, Opening, Refusal, Reply, Scheme,
     Signature, hello::ClientHello, limits,
@@ -30,7 +30,7 @@ impl Service {
         context: Context,
         request: Handshake<'a>,
     ) -> Result<Progress<'a>, Refusal> {
-        let mut state = ExpectAgreement::new(self, request.hello, request.exchange)?;
+        let mut state = ExpectAgreement::new(context, request.hello, request.exchange)?;
         let mut flight = CheckedFlight::full(request.full, &state.client, &state.key)?;
         require(request.tickets <= limits::TICKETS, Refusal::TooLarge)?;
         if let Some(offer) = request.resumption {
@@ -72,12 +72,11 @@ pub(crate) struct Resumption {
 }
 
 impl<'a> ExpectAgreement<'a> {
-    pub(crate) fn new(
-        service: &Service,
+    pub(crate) fn new(context: Context,
         hello: Hello<'a>,
         exchange: Exchange<'_>,
     ) -> Result<Self, Refusal> {
-        let key = service.keys.get(hello.key)?;
+        let key = context.key(hello.key)?;
         require(exchange.mode() == key.info.mode, Refusal::WrongMode)?;
         let offering = |message| {
             let client = ClientHello::parse(message)?;
@@ -281,7 +280,7 @@ impl ExpectFlight {
         };
         let hash = rest.transcript.hash();
         Ok(Progress::Sign(ExpectSignature {
-            key: self.key,
+            key: self.key.private(&service.crypto)?,
             scheme,
             message: [&[b' '; 64], SIGNATURE_CONTEXT, &hash].concat(),
             hash,
@@ -292,7 +291,7 @@ impl ExpectFlight {
 
 /// A full handshake whose transcript is complete through Certificate.
 pub(crate) struct ExpectSignature {
-    key: Arc<Key>,
+    key: Arc<PrivateKey>,
     scheme: Scheme,
     message: Vec<u8>,
     hash: Block,
@@ -302,7 +301,7 @@ pub(crate) struct ExpectSignature {
 impl ExpectSignature {
     pub(crate) fn signing(&self) -> Signing<'_> {
         Signing {
-            key: &self.key.private,
+            key: &self.key,
             scheme: self.scheme,
             message: &self.message,
         }

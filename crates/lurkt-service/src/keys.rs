@@ -2,81 +2,45 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
-use lurkt_crypto::PrivateKey;
-use lurkt_proto::{Block, KeyInfo, Mode, Refusal, limits};
+use lurkt_crypto::{Backend, PrivateKey};
+use lurkt_proto::{Block, Buffer, KeyInfo, Refusal, limits};
 use ring::digest;
 use rustls::pki_types::CertificateDer;
+use spin::Once;
 
 use crate::{require, schedule::block, shards::Shards};
 
-#[derive(Default)]
-pub(crate) struct Keys(Shards<Key>);
+/// One tenant's keys.
+pub(crate) type Keys = Shards<Key>;
 
 impl Keys {
     pub(crate) fn get(&self, name: &str) -> Result<Arc<Key>, Refusal> {
-        self.0.get(name).ok_or(Refusal::UnknownKey)
-    }
-
-    /// The public side of every key, by name.
-    pub(crate) fn list(&self) -> Vec<KeyInfo> {
-        let mut list: Vec<_> = self.0.values().iter().map(|key| key.info.clone()).collect();
-        list.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        list
-    }
-
-    /// Adds `key`. It may take the place of one with the same name only if `replace` is set.
-    pub(crate) fn insert(&self, key: Key, replace: bool) -> Result<KeyInfo, Refusal> {
-        let info = key.info.clone();
-        self.0.update(&info.name, |keys| {
-            require(
-                replace || !keys.contains_key(&info.name),
-                Refusal::NameTaken,
-            )?;
-            keys.insert(info.name.clone(), Arc::new(key));
-            Ok(())
-        })?;
-        Ok(info)
+        self.find(name).ok_or(Refusal::UnknownKey)
     }
 }
 
 pub(crate) struct Key {
     pub(crate) info: KeyInfo,
-    pub(crate) private: Arc<PrivateKey>,
+    pub(crate) pkcs8: Buffer,
     /// Tells this key from any other, even a later one of the same name.
     pub(crate) fingerprint: Block,
+    /// Loaded on first use, because loading thousands of RSA keys takes seconds.
+    private: Once<Arc<PrivateKey>>,
 }
 
 impl Key {
-    pub(crate) fn new(
-        name: &str,
-        mode: Mode,
-        private: Arc<PrivateKey>,
-        chain: Vec<Vec<u8>>,
-    ) -> Result<Self, Refusal> {
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        require(
-            (1..=limits::NAME).contains(&name.len()) && name.bytes().all(plain),
-            Refusal::BadName,
-        )?;
-        require(
-            chain.iter().map(|der| der.len() + 5).sum::<usize>() <= limits::CHAIN,
-            Refusal::TooLarge,
-        )?;
-        if let Some(leaf) = chain.first() {
-            certifies(leaf, private.spki())?;
+    pub(crate) fn new(tenant: &str, info: KeyInfo, pkcs8: &[u8]) -> Self {
+        let identity = [&[info.mode as u8], &*info.spki, tenant.as_bytes(), b"/", info.name.as_bytes()];
+        Self {
+            fingerprint: block(digest::digest(&digest::SHA256, &identity.concat())),
+            info,
+            pkcs8: pkcs8.into(),
+            private: Once::new(),
         }
-        let identity = [&[mode as u8], private.spki(), name.as_bytes()].concat();
-        Ok(Self {
-            info: KeyInfo {
-                name: name.into(),
-                kind: private.kind(),
-                mode,
-                spki: private.spki().to_vec(),
-                chain,
-            },
-            private,
-            fingerprint: block(digest::digest(&digest::SHA256, &identity)),
-        })
+    }
+
+    pub(crate) fn private(&self, crypto: &Backend) -> Result<Arc<PrivateKey>, Refusal> {
+        self.private.try_call_once(|| crypto.load(&self.pkcs8).map(Arc::new)).cloned()
     }
 
     /// Refuses a certificate for any other key.
@@ -86,6 +50,23 @@ impl Key {
             _ => certifies(leaf, &self.info.spki),
         }
     }
+}
+
+/// Refuses a chain that is too long or for another key.
+pub(crate) fn check(info: &KeyInfo) -> Result<(), Refusal> {
+    require(chain_len(info) <= limits::CHAIN, Refusal::TooLarge)?;
+    info.chain.first().map_or(Ok(()), |leaf| certifies(leaf, &info.spki))
+}
+
+/// The public sides of as many of `keys` as fill a page.
+pub(crate) fn page(keys: impl Iterator<Item = Arc<Key>>) -> Vec<KeyInfo> {
+    let infos = keys.map(|key| key.info.clone());
+    crate::page(infos, |info| chain_len(info) + info.spki.len() + info.name.len())
+}
+
+/// The chain's length in a Certificate message.
+fn chain_len(info: &KeyInfo) -> usize {
+    info.chain.iter().map(|der| der.len() + 5).sum()
 }
 
 fn certifies(leaf: &[u8], spki: &[u8]) -> Result<(), Refusal> {

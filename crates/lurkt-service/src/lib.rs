@@ -11,34 +11,44 @@ extern crate alloc;
 
 mod admin;
 mod batch;
+mod envelope;
 mod flight;
 mod handshake;
 mod keys;
+mod link;
 mod schedule;
 mod seal;
 mod shards;
 mod staged;
+mod state;
+mod stateless;
 mod store;
+mod tenant;
 mod tickets;
+mod tls12;
 mod transcript;
 
-use alloc::boxed::Box;
-use core::sync::atomic::AtomicBool;
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
 
 use lurkt_crypto::Backend;
-use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits};
+use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Event};
+use spin::{Mutex, Once};
 
 pub use crate::seal::Sealing;
-use crate::{batch::Batch, keys::Keys, staged::Staged, tickets::TicketStore};
+use crate::{batch::Batch, keys::Key, staged::Staged, state::State, tenant::{Account, Tenant}, tickets::TicketStore};
 
 /// The Crypto Service.
 pub struct Service {
     crypto: Backend,
-    keys: Keys,
+    /// The host's own keys.
+    local: Tenant,
+    /// Whether the host has given up changing them.
+    locked: Mutex<bool>,
+    /// The tenants that are reached over links. The host cannot use their keys.
+    state: Once<State>,
     tickets: TicketStore,
     staged: Staged,
     sealing: Option<Box<dyn Sealing>>,
-    locked: AtomicBool,
 }
 
 /// Who is calling.
@@ -52,10 +62,22 @@ pub enum Caller {
 
 /// The circumstances of one request.
 #[derive(Clone, Copy)]
-struct Context {
+struct Context<'a> {
     caller: Caller,
     /// Milliseconds since the Unix epoch, by the host's word.
     now: u64,
+    tenant: &'a Tenant,
+    /// The member on the link, if the request came over one.
+    account: Option<&'a Account>,
+}
+
+impl Context<'_> {
+    /// The key for a handshake. This is the only way from a handshake to a key.
+    fn key(&self, name: &str) -> Result<Arc<Key>, Refusal> {
+        let key = self.tenant.keys.get(name)?;
+        self.account.map_or(Ok(()), |account| account.charge(name, self.now))?;
+        Ok(key)
+    }
 }
 
 impl Service {
@@ -63,15 +85,16 @@ impl Service {
     pub fn new(crypto: Backend, settings: Settings) -> Self {
         Self {
             crypto,
-            keys: Keys::default(),
+            local: Tenant::default(),
+            locked: Mutex::new(false),
+            state: Once::new(),
             tickets: TicketStore::new(settings),
             staged: Staged::new(),
             sealing: None,
-            locked: AtomicBool::new(false),
         }
     }
 
-    /// Lets the Service seal secrets with the platform's keys.
+    /// Lets the Service seal secrets with the platform's keys, and so keep a state and serve links.
     #[must_use]
     pub fn with_sealing(mut self, sealing: Box<dyn Sealing>) -> Self {
         self.sealing = Some(sealing);
@@ -82,34 +105,45 @@ impl Service {
     ///
     /// `now` is in milliseconds since the Unix epoch. A batch that is not whole frames, or is
     /// past the [limits], is an error and has no effect.
-    pub fn call(
-        &self,
-        caller: Caller,
-        now: u64,
-        input: &[u8],
-        output: &mut Buffer,
-    ) -> Result<(), Refusal> {
-        let (mut count, mut len) = (0, 0);
-        for frame in frame::split(input, limits::FRAME) {
-            count += 1;
-            len += frame?.bytes.len();
-        }
-        if count > limits::BATCH_REQUESTS || input.len() > limits::BATCH_BYTES {
-            return Err(Refusal::TooLarge);
-        }
-        if len != input.len() {
-            return Err(Refusal::MalformedRequest);
-        }
-        let mut batch = Batch::new(self, Context { caller, now }, output);
-        for frame in frame::split(input, limits::FRAME).flatten() {
-            batch.add(frame.id, frame.decode());
-        }
-        batch.finish();
+    pub fn call(&self, caller: Caller, now: u64, input: &[u8], output: &mut Buffer) -> Result<(), Refusal> {
+        let (count, len) = measure(input, usize::MAX)?;
+        require(count <= limits::BATCH_REQUESTS && input.len() <= limits::BATCH_BYTES, Refusal::TooLarge)?;
+        require(len == input.len(), Refusal::MalformedRequest)?;
+        let context = Context { caller, now, tenant: &self.local, account: None };
+        self.answer(context, input, count, output, None);
         Ok(())
     }
+
+    /// Answers the `count` whole frames of `input`.
+    fn answer(&self, context: Context<'_>, input: &[u8], count: usize, output: &mut Buffer, events: Option<&mut Vec<Event>>) {
+        Batch::run(self, context, input, count, output, events);
+        zeroize::zeroize_stack::<WIPED_STACK>();
+    }
+}
+
+/// How many whole frames `input` starts with, up to `most`, and how many bytes they take.
+fn measure(input: &[u8], most: usize) -> Result<(usize, usize), Refusal> {
+    let mut frames = frame::split(input, limits::FRAME).take(most);
+    frames.try_fold((0, 0), |(count, len), frame| Ok((count + 1, len + frame?.bytes.len())))
+}
+
+/// As many of `items` as fill a page of a list.
+fn page<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> usize) -> Vec<T> {
+    let mut used = 0;
+    items
+        .take_while(|item| {
+            let room = used < limits::PAGE;
+            used += size(item);
+            room
+        })
+        .collect()
 }
 
 /// Fails with `refusal` unless `condition` holds.
 fn require(condition: bool, refusal: Refusal) -> Result<(), Refusal> {
     condition.then_some(()).ok_or(refusal)
 }
+
+/// How much stack a call wipes: moves and ring's HMAC leave copies of secrets there.
+/// Unoptimised frames are larger.
+const WIPED_STACK: usize = if cfg!(debug_assertions) { 96 } else { 32 } * 1024;

@@ -23,6 +23,7 @@ pub trait Sealing: Send + Sync {
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Key = 1,
+    Root = 2,
 }
 
 impl Service {

@@ -1,37 +1,45 @@
 //! A map by name that many threads read without sharing one lock.
 
-use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
+use alloc::{collections::BTreeMap, string::String, sync::Arc};
+use core::ops::Bound::{Excluded, Unbounded};
 
 use spin::RwLock;
 
 pub(crate) struct Shards<T>([RwLock<BTreeMap<String, Arc<T>>>; SHARDS]);
 
 impl<T> Shards<T> {
-    pub(crate) fn get(&self, name: &str) -> Option<Arc<T>> {
-        self.shard(name).read().get(name).cloned()
+    pub(crate) fn find(&self, name: &str) -> Option<Arc<T>> {
+        self.0[shard(name)].read().get(name).cloned()
     }
 
-    /// Runs `f` on the part of the map that would hold `name`, with that part locked.
-    pub(crate) fn update<R>(
-        &self,
-        name: &str,
-        f: impl FnOnce(&mut BTreeMap<String, Arc<T>>) -> R,
-    ) -> R {
-        f(&mut self.shard(name).write())
+    /// Adds or replaces a value.
+    pub(crate) fn insert(&self, name: &str, value: Arc<T>) {
+        self.0[shard(name)].write().insert(name.into(), value);
     }
 
-    /// Every value, in no set order.
-    pub(crate) fn values(&self) -> Vec<Arc<T>> {
-        let mut values = Vec::new();
-        for shard in &self.0 {
-            values.extend(shard.read().values().cloned());
-        }
-        values
+    pub(crate) fn remove(&self, name: &str) {
+        self.0[shard(name)].write().remove(name);
     }
 
-    fn shard(&self, name: &str) -> &RwLock<BTreeMap<String, Arc<T>>> {
-        let mix = |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(usize::from(byte));
-        &self.0[name.bytes().fold(0, mix) % SHARDS]
+    pub(crate) fn count(&self) -> usize {
+        self.0.iter().map(|shard| shard.read().len()).sum()
+    }
+
+    /// The values after the one named `after`, or all if that is empty, in an order that is fixed
+    /// but not sorted. No lock is held between two of them.
+    pub(crate) fn after(&self, after: &str) -> impl Iterator<Item = Arc<T>> {
+        let (mut index, mut last) = (shard(after), String::from(after));
+        core::iter::from_fn(move || {
+            loop {
+                let shard = self.0.get(index)?.read();
+                if let Some((name, value)) = shard.range::<str, _>((Excluded(&*last), Unbounded)).next() {
+                    last.clone_from(name);
+                    return Some(value.clone());
+                }
+                index += 1;
+                last.clear();
+            }
+        })
     }
 }
 
@@ -41,4 +49,10 @@ impl<T> Default for Shards<T> {
     }
 }
 
-const SHARDS: usize = 64;
+/// The empty name is in the first shard.
+fn shard(name: &str) -> usize {
+    let mix = |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(usize::from(byte));
+    name.bytes().fold(0, mix) % SHARDS
+}
+
+const SHARDS: usize = 16;

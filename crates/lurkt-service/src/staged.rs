@@ -73,7 +73,7 @@ impl Service {
         exchange: Exchange<'_>,
         resume: Option<(u16, TicketId)>,
     ) -> Result<Progress<'a>, Refusal> {
-        let mut state = ExpectAgreement::new(self, hello, exchange)?;
+        let mut state = ExpectAgreement::new(context, hello, exchange)?;
         if let Some((index, claim)) = resume {
             state.check_psk_offer(index)?;
             let psk = self

@@ -7,17 +7,21 @@ use lurkt_proto::{
     limits, ticket_nonce,
 };
 use ring::digest;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Caller, Context, Service,
     keys::Key,
     require,
     schedule::{Master, Secret},
+    stateless::TicketKeys,
     store::Store,
 };
 
 pub(crate) struct TicketStore {
     psks: Store<Psk>,
+    /// Present if tickets are stateless. Incomplete tickets never are.
+    keys: Option<TicketKeys>,
     /// In seconds.
     lifetime: u32,
 }
@@ -33,6 +37,10 @@ pub(crate) struct Psk {
 }
 
 impl Psk {
+    pub(crate) fn complete(secret: Block, scope: Scope) -> Self {
+        Self { secret, scope, incomplete: None }
+    }
+
     /// Whether its handshake asked for a client certificate, which ties it to one Engine.
     pub(crate) fn personal(&self) -> bool {
         self.scope.personal
@@ -40,7 +48,7 @@ impl Psk {
 }
 
 /// Where a PSK may be used: one key, suite and server name, and perhaps one Engine.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Scope {
     hash: [u8; 20],
     personal: bool,
@@ -83,42 +91,40 @@ impl TicketStore {
     pub(crate) fn new(settings: Settings) -> Self {
         Self {
             psks: Store::new(settings.ticket_capacity as usize),
+            keys: settings.stateless_tickets.then(TicketKeys::default),
             lifetime: settings.ticket_lifetime.min(limits::TICKET_LIFETIME),
         }
     }
 
     /// The PSK behind a ticket that is known, complete, unspent and unexpired.
     pub(crate) fn find(&self, ticket: &[u8], now: u64) -> Option<Psk> {
-        let psk = self
-            .psks
-            .with(TicketId(ticket.try_into().ok()?), now, |psk| psk.clone());
+        let psk = match ticket.try_into() {
+            Ok(id) => self.psks.with(TicketId(id), now, |psk| psk.clone()),
+            Err(_) => self.keys.as_ref()?.open(ticket, now),
+        };
         psk.filter(|psk| psk.incomplete.is_none())
     }
 
-    /// Spends a ticket. Of two callers, one gets `true`.
+    /// Spends a ticket that has been found. Of two callers with a stored one, one gets `true`.
     pub(crate) fn spend(&self, ticket: &[u8], now: u64) -> bool {
-        ticket
-            .try_into()
-            .is_ok_and(|id| self.psks.take(TicketId(id), now, |_| ()).is_some())
+        let stored = ticket.try_into().ok();
+        stored.is_none_or(|id| self.psks.take(TicketId(id), now, |_| ()).is_some())
     }
 }
 
 impl Service {
-    pub(crate) fn issue(
-        &self,
-        context: Context,
-        issue: Issue,
-        mut master: Master,
-    ) -> Result<Tickets, Refusal> {
-        let TicketStore { psks, lifetime } = &self.tickets;
-        if issue.count == 0 || !psks.has_room() {
+    pub(crate) fn issue(&self, context: Context, issue: Issue, mut master: Master) -> Result<Tickets, Refusal> {
+        let TicketStore { psks, keys, lifetime } = &self.tickets;
+        let keys = keys.as_ref().filter(|_| !issue.incomplete);
+        if issue.count == 0 || !(keys.is_some() || psks.has_room()) {
             return Ok(Tickets::default());
         }
         let mut ids = [[0; 16]; limits::TICKETS as usize];
         let ids = ids.get_mut(..issue.count.into()).ok_or(Refusal::TooLarge)?;
         self.crypto.random(ids.as_flattened_mut())?;
         let resumption = (!issue.incomplete).then(|| master.resumption());
-        let issued: Vec<Ticket> = ids
+        let millis = u64::from(*lifetime) * 1000;
+        let issued = ids
             .iter()
             .map(|id| {
                 let psk = Psk {
@@ -129,10 +135,13 @@ impl Service {
                     scope: issue.scope,
                     incomplete: issue.incomplete.then_some(issue.suite),
                 };
-                psks.insert(TicketId(*id), psk, context.now, u64::from(*lifetime) * 1000);
-                Ticket::from(id.to_vec())
+                if let Some(keys) = keys {
+                    return keys.seal(self, *id, &psk, context.now, millis).map(Ticket::from);
+                }
+                psks.insert(TicketId(*id), psk, context.now, millis);
+                Ok(Ticket::from(id.to_vec()))
             })
-            .collect();
+            .collect::<Result<Vec<_>, _>>()?;
         Ok(Tickets {
             issued,
             lifetime: *lifetime,

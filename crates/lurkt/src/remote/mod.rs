@@ -1,0 +1,250 @@
+//! A Service on another machine, or in another process of this one.
+//!
+//! One thread keeps links to every address. Calls go to the first address that is up, so that
+//! tickets are resumed where they were issued, and move to the next when it fails.
+
+mod calls;
+mod link;
+
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    thread,
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use lurkt_host::{Host, Pending, Protection, queue::TIMEOUT};
+use lurkt_proto::{CallError, KeyInfo, Refusal, Reply, Request};
+use tokio::sync::{Notify, oneshot};
+
+use self::{calls::Calls, link::Link};
+use crate::{
+    Error, Service,
+    link::{Address, Connector, Credential},
+};
+
+/// Sets up the use of a remote [`Service`], where [`Service::remote`] is not enough.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Remote {
+    credentials: Vec<Credential>,
+    links: NonZeroUsize,
+}
+
+impl Remote {
+    /// Uses the Service at the credential's addresses.
+    pub fn new(credential: Credential) -> Self {
+        Self {
+            credentials: vec![credential],
+            links: NonZeroUsize::MIN,
+        }
+    }
+
+    /// Falls back on another Service, which knows this Engine by another credential. Keys of the
+    /// same name must be the same keys there.
+    pub fn or(mut self, credential: Credential) -> Self {
+        self.credentials.push(credential);
+        self
+    }
+
+    /// Sets how many links to keep to each address. One link uses one core of the Service.
+    pub fn links(mut self, links: NonZeroUsize) -> Self {
+        self.links = links;
+        self
+    }
+
+    /// Connects, and blocks until one address has listed its keys or all have failed.
+    pub fn start(self) -> Result<Service, Error> {
+        let mut routes = Vec::new();
+        for credential in &self.credentials {
+            let connector = Connector::new(credential.service, &credential.identity);
+            routes.extend(credential.addresses.iter().map(|address| (address.clone(), connector.clone())));
+        }
+        let (changed, changes) = mpsc::sync_channel(1);
+        let shared = Arc::new(Shared {
+            state: Mutex::new(State {
+                calls: Calls::default(),
+                routes: routes.iter().map(|(address, _)| Route::new(address.clone())).collect(),
+            }),
+            wake: routes.iter().map(|_| Notify::new()).collect(),
+            keys: ArcSwap::default(),
+            changed,
+        });
+        let host = RemoteHost {
+            _stop: spawn(&shared, routes, self.links).map_err(lurkt_host::Error::from)?,
+            shared,
+        };
+        loop {
+            let state = host.shared.state();
+            if state.active().is_some() {
+                drop(state);
+                return Ok(Service::on(Arc::new(host)));
+            }
+            if state.routes.iter().all(|route| route.failure.is_some()) {
+                return Err(Error::Connect(state.outage()));
+            }
+            drop(state);
+            // Each link gives up on an attempt after a time, and says so here.
+            let _ = changes.recv();
+        }
+    }
+}
+
+/// Starts the thread, which ends when the result is dropped.
+fn spawn(shared: &Arc<Shared>, routes: Vec<(Address, Connector)>, links: NonZeroUsize) -> std::io::Result<oneshot::Sender<()>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    for (route, (address, connector)) in routes.into_iter().enumerate() {
+        for number in 0..links.get() {
+            let link = Link { shared: shared.clone(), route, lists_keys: number == 0 };
+            runtime.spawn(link.keep(address.clone(), connector.clone()));
+        }
+    }
+    runtime.spawn(expire(shared.clone()));
+    let (stop, stopped) = oneshot::channel();
+    thread::Builder::new().name("lurkt-link".into()).spawn(move || runtime.block_on(stopped))?;
+    Ok(stop)
+}
+
+/// Fails the calls that have waited too long for a link.
+async fn expire(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        let mut state = shared.state();
+        if state.calls.is_overdue() {
+            let error = if state.active().is_some() { CallError::Timeout } else { state.outage() };
+            state.calls.expire(&error);
+        }
+    }
+}
+
+struct RemoteHost {
+    shared: Arc<Shared>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Host for RemoteHost {
+    fn protection(&self) -> Protection {
+        let state = self.shared.state();
+        let route = state.routes.get(state.active().unwrap_or(0));
+        Protection::Remote {
+            address: route.map(|route| route.address.to_string()).unwrap_or_default(),
+            claim: route.map(|route| route.protection.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn keys(&self) -> Arc<Vec<KeyInfo>> {
+        self.shared.keys.load_full()
+    }
+
+    fn submit(&self, request: &Request<'_>) -> Pending {
+        let submit = || {
+            let (call, pending) = calls::Call::new(request, TIMEOUT)?;
+            let mut state = self.shared.state();
+            if state.revoked() {
+                return Err(Refusal::Unauthorised.into());
+            }
+            let first = state.calls.is_empty();
+            state.calls.push(call)?;
+            if first {
+                self.shared.wake(&state);
+            }
+            Ok(pending)
+        };
+        submit().unwrap_or_else(|error| Err(error).into())
+    }
+
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        self.submit(request).wait()
+    }
+}
+
+struct Shared {
+    state: Mutex<State>,
+    /// For each route, tells one of its links that calls are waiting.
+    wake: Vec<Notify>,
+    /// The active route's keys.
+    keys: ArcSwap<Vec<KeyInfo>>,
+    changed: mpsc::SyncSender<()>,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wake(&self, state: &State) {
+        if let Some(active) = state.active() {
+            self.wake[active].notify_one();
+        }
+    }
+
+    /// Changes a route, and with it perhaps where calls go.
+    fn update(&self, route: usize, change: impl FnOnce(&mut Route)) {
+        let mut state = self.state();
+        change(&mut state.routes[route]);
+        if let Some(keys) = state.active().and_then(|active| state.routes[active].keys.clone()) {
+            self.keys.store(keys);
+        }
+        if state.revoked() {
+            state.calls.fail(&Refusal::Unauthorised.into());
+        }
+        self.wake(&state);
+        let _ = self.changed.try_send(());
+    }
+}
+
+struct State {
+    /// The calls that are on no link.
+    calls: Calls,
+    routes: Vec<Route>,
+}
+
+impl State {
+    fn active(&self) -> Option<usize> {
+        self.routes.iter().position(|route| route.links > 0 && route.keys.is_some())
+    }
+
+    fn revoked(&self) -> bool {
+        let refused = Some(Refusal::Unauthorised.into());
+        self.routes.iter().all(|route| route.failure == refused)
+    }
+
+    /// Why no route is up.
+    fn outage(&self) -> CallError {
+        if self.revoked() {
+            return Refusal::Unauthorised.into();
+        }
+        let cause = |route: &Route| match &route.failure {
+            Some(CallError::Unavailable(cause)) => format!("{}: {cause}", route.address),
+            Some(error) => format!("{}: {error}", route.address),
+            None => format!("{}: connecting", route.address),
+        };
+        CallError::Unavailable(self.routes.iter().map(cause).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// One address, as its links have last found it.
+struct Route {
+    address: Address,
+    /// How many of its links are up.
+    links: usize,
+    keys: Option<Arc<Vec<KeyInfo>>>,
+    protection: String,
+    failure: Option<CallError>,
+}
+
+impl Route {
+    fn new(address: Address) -> Self {
+        Self {
+            address,
+            links: 0,
+            keys: None,
+            protection: String::new(),
+            failure: None,
+        }
+    }
+}
+
+/// How often deadlines are checked.
+const TICK: Duration = Duration::from_millis(250);
