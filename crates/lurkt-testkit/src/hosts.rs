@@ -18,6 +18,10 @@ pub enum TestHost {
     Ring,
     /// In an isolated process.
     Isolated,
+    /// On the `sgx` host, with the [enclave under test](crate::enclave). It cannot generate RSA
+    /// keys, and has no curve448.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    Enclave,
 }
 
 impl TestHost {
@@ -27,6 +31,8 @@ impl TestHost {
             Self::InProcess => lurkt::Host::InProcess,
             Self::Ring => lurkt::Host::InProcessRing,
             Self::Isolated => lurkt::Host::Isolated,
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            Self::Enclave => lurkt::Host::Sgx(crate::enclave::usual()),
         })
     }
 }
@@ -50,6 +56,13 @@ macro_rules! on_every_host {
             #[cfg(target_os = "linux")]
             fn isolated() {
                 super::$test($crate::TestHost::Isolated);
+            }
+
+            #[test]
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            #[ignore = "needs the rig that enclave/check builds"]
+            fn enclave() {
+                super::$test($crate::TestHost::Enclave);
             }
         })*
     };

@@ -1,5 +1,7 @@
 //! Fixtures for lurkt's tests and benchmarks.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub mod enclave;
 pub mod forge;
 mod hosts;
 mod identity;
