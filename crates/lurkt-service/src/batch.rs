@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use lurkt_proto::{Answer, Buffer, Refusal, Reply, Request, frame};
+use zeroize::Zeroize;
 
 use crate::{
     Caller, Context, Service,
@@ -25,32 +26,40 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub(crate) fn new(service: &'a Service, context: Context, output: &'a mut Buffer) -> Self {
-        Self {
+    /// Answers the `count` frames of `input`. Never inlined, so that its caller can wipe its stack.
+    #[inline(never)]
+    pub(crate) fn run(
+        service: &'a Service,
+        context: Context,
+        input: &'a [u8],
+        count: usize,
+        output: &'a mut Buffer,
+    ) {
+        // Neither vector may grow, which would leave a copy of its secrets behind.
+        let mut batch = Self {
             service,
             context,
             output,
-            agreeing: Vec::new(),
-            signing: Vec::new(),
+            agreeing: Vec::with_capacity(count),
+            signing: Vec::with_capacity(count),
+        };
+        for frame in frame::split(input, usize::MAX).flatten() {
+            let progress = frame.decode().and_then(|request| batch.start(request));
+            batch.advance(frame.id, progress);
         }
-    }
-
-    /// Checks a request, and answers it if that takes no public-key operation.
-    pub(crate) fn add(&mut self, id: u32, request: Result<Request<'a>, Refusal>) {
-        let progress = request.and_then(|request| self.start(request));
-        self.advance(id, progress);
+        batch.finish();
     }
 
     /// Answers every request that is still open.
-    pub(crate) fn finish(mut self) {
+    fn finish(mut self) {
         let (service, context) = (self.service, self.context);
 
-        let agreeing = core::mem::take(&mut self.agreeing);
+        let mut agreeing = core::mem::take(&mut self.agreeing);
         let jobs: Vec<_> = agreeing
             .iter()
             .map(|(_, state)| state.agreement())
             .collect();
-        for ((id, state), agreed) in agreeing.into_iter().zip(service.crypto.agree(&jobs)) {
+        for ((id, state), agreed) in agreeing.drain(..).zip(service.crypto.agree(&jobs)) {
             let progress = agreed.and_then(|agreed| {
                 state.agreed(
                     service,
@@ -62,17 +71,22 @@ impl<'a> Batch<'a> {
             self.advance(id, progress);
         }
 
-        let signing = core::mem::take(&mut self.signing);
+        let mut signing = core::mem::take(&mut self.signing);
         let jobs: Vec<_> = signing.iter().map(|(_, state)| state.signing()).collect();
         let signatures = service.crypto.sign(&jobs);
-        for ((id, state), signature) in signing.into_iter().zip(signatures) {
+        for ((id, state), signature) in signing.drain(..).zip(signatures) {
             self.answer(
                 id,
                 &signature.and_then(|bytes| state.signed(service, context, bytes)),
             );
         }
+
+        // A state that moves out leaves its bytes where it was.
+        agreeing.spare_capacity_mut().zeroize();
+        signing.spare_capacity_mut().zeroize();
     }
 
+    /// Checks a request, and answers it if that takes no public-key operation.
     fn start(&self, request: Request<'a>) -> Result<Progress<'a>, Refusal> {
         let (service, context) = (self.service, self.context);
         let reply = match (request, context.caller) {

@@ -69,7 +69,7 @@ impl Service {
     /// Answers the request frames in `input`, appending one answer frame for each to `output`.
     ///
     /// `now` is in milliseconds since the Unix epoch. A batch that is not whole frames, or is
-    /// past the [limits], is an error and has no effect.
+    /// past the [limits], is an error and has no effect. The thread needs at least 64 KiB of stack.
     pub fn call(
         &self,
         caller: Caller,
@@ -88,11 +88,8 @@ impl Service {
         if len != input.len() {
             return Err(Refusal::MalformedRequest);
         }
-        let mut batch = Batch::new(self, Context { caller, now }, output);
-        for frame in frame::split(input, limits::FRAME).flatten() {
-            batch.add(frame.id, frame.decode());
-        }
-        batch.finish();
+        Batch::run(self, Context { caller, now }, input, count, output);
+        zeroize::zeroize_stack::<WIPED_STACK>();
         Ok(())
     }
 }
@@ -101,3 +98,6 @@ impl Service {
 fn require(condition: bool, refusal: Refusal) -> Result<(), Refusal> {
     condition.then_some(()).ok_or(refusal)
 }
+
+/// How much stack a call wipes: moves and ring's HMAC leave copies of secrets there.
+const WIPED_STACK: usize = 64 * 1024;
