@@ -32,7 +32,7 @@ pub enum Admin<'a> {
     SignX509 {
         /// The key.
         name: &'a str,
-        /// A DER sequence, which no TLS 1.3 signature covers.
+        /// A DER `TBSCertificate` (version 3) or `CertificationRequestInfo`.
         #[serde(with = "serde_bytes")]
         body: &'a [u8],
     },

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering;
 use lurkt_proto::{
     Refusal, Reply,
     admin::{Admin, KeySource},
+    reader::Reader,
 };
 
 use crate::{Service, keys::Key, require};
@@ -33,11 +34,7 @@ impl Service {
                 self.keys.insert(key, true).map(Reply::Key)
             }
             Admin::SignX509 { name, body } => {
-                // What TLS 1.3 signs starts with spaces, so this is no way round the checks.
-                require(
-                    body.first() == Some(&DER_SEQUENCE),
-                    Refusal::MalformedRequest,
-                )?;
+                x509_body(body)?;
                 let key = self.keys.get(name)?;
                 let signature = key.private.sign(key.info.kind.x509_scheme(), body)?;
                 Ok(Reply::Bytes(signature.into()))
@@ -50,4 +47,18 @@ impl Service {
     }
 }
 
-const DER_SEQUENCE: u8 = 0x30;
+/// Takes one DER sequence that starts with the version of a certificate or of a request for one.
+///
+/// What TLS 1.3 signs starts with spaces. What TLS 1.2 signs starts with the client's random,
+/// which passes for this less than once in 2^39 times.
+fn x509_body(body: &[u8]) -> Result<(), Refusal> {
+    let malformed = Refusal::MalformedRequest;
+    let (width, rest) = match body {
+        [0x30, 0..=0x7f, ..] => (1, &body[1..]),
+        [0x30, form @ (0x81 | 0x82), rest @ ..] => (form - 0x80, rest),
+        _ => return Err(malformed),
+    };
+    let fields = Reader::new(rest, malformed).last_vector(width.into())?;
+    let versioned = matches!(fields.rest(), [0xa0, 3, 2, 1, 2, ..] | [2, 1, 0, ..]);
+    require(versioned, malformed)
+}
