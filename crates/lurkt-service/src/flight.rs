@@ -34,7 +34,9 @@ impl<'a> CheckedFlight<'a> {
         let asks_for_certificate = messages.rest().first() == Some(&CERTIFICATE_REQUEST);
         if asks_for_certificate {
             let request = after_empty_context(messages.message(CERTIFICATE_REQUEST)?)?;
-            request.last_vector(2)?.table(Refusal::RepeatedExtension)?;
+            for (code, _) in request.last_vector(2)?.table(Refusal::RepeatedExtension)? {
+                require(IN_REQUEST.contains(&code), Refusal::ForbiddenExtension)?;
+            }
         }
         certificate(messages.message(CERTIFICATE)?, client, key)?;
         messages.end()?;
@@ -76,9 +78,15 @@ fn encrypted_extensions(body: Reader<'_>, client: &ClientHello<'_>) -> Result<()
     for (code, body) in body.last_vector(2)?.table(Refusal::RepeatedExtension)? {
         require(code != extension::EARLY_DATA, Refusal::EarlyData)?;
         answers(code, &IN_ENCRYPTED_EXTENSIONS, client)?;
-        if code == extension::ALPN {
-            let protocol = body.last_vector(2)?.last_vector(1)?.rest();
-            require(client.protocols.contains(&protocol), Refusal::NotOffered)?;
+        match code {
+            extension::ALPN => {
+                let protocol = body.last_vector(2)?.last_vector(1)?.rest();
+                require(client.protocols.contains(&protocol), Refusal::NotOffered)?;
+            }
+            extension::SERVER_NAME => body.end()?,
+            // The client must read the leaf as the Service does: as X.509 (RFC 7250, 3).
+            SERVER_CERTIFICATE_TYPE => require(body.rest() == [0], MALFORMED)?,
+            _ => {}
         }
     }
     Ok(())
@@ -109,13 +117,19 @@ fn after_empty_context(mut body: Reader<'_>) -> Result<Reader<'_>, Refusal> {
 const IN_ENCRYPTED_EXTENSIONS: [u16; 7] = [
     extension::SERVER_NAME,
     extension::ALPN,
+    SERVER_CERTIFICATE_TYPE,
     19,     // client_certificate_type
-    20,     // server_certificate_type
     57,     // quic_transport_parameters
     58,     // ticket_request
     0xffa5, // quic_transport_parameters, as drafted
 ];
+const IN_REQUEST: [u16; 3] = [
+    extension::SIGNATURE_ALGORITHMS,
+    27, // compress_certificate
+    47, // certificate_authorities
+];
 const IN_CERTIFICATE: [u16; 1] = [5]; // status_request
+const SERVER_CERTIFICATE_TYPE: u16 = 20;
 
 const ENCRYPTED_EXTENSIONS: u8 = 8;
 const CERTIFICATE: u8 = 11;
