@@ -1,0 +1,9 @@
+//! The Service with no host: what depends on the clock, the caller or the shape of a batch.
+
+mod admin;
+mod batches;
+mod callers;
+mod mutation;
+mod rig;
+mod tickets;
+mod wiping;
