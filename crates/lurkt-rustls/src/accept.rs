@@ -81,6 +81,8 @@ impl Accepting {
             _ if self.notes.scheme.is_some() => self.scout_resumption().map(|()| Step::Ready),
             // What the scout wrote after its ServerHello is under keys that no client has.
             Err(error) if self.notes.group.is_some() => Err(error.into()),
+            // rustls has no alert for a full buffer.
+            Err(error @ AcceptError::TooMuchData) => Err(error.into()),
             Err(error) => Err(Failure {
                 error,
                 alert: output(&mut self.scout),
@@ -166,7 +168,7 @@ impl Accepting {
 
     /// If the client offered a ticket, learns whether rustls would take it and what it would send.
     fn scout_resumption(&mut self) -> Result<(), Failure> {
-        if self.notes.identities == 0 {
+        if self.notes.identities == 0 || !self.engine.shared.resumes {
             return Ok(());
         }
         let role = Role::Scout(Scout::Resumed {
@@ -216,7 +218,9 @@ fn run(
 ) -> Result<(), AcceptError> {
     pass::scoped(notes, role, || {
         while !bytes.is_empty() {
-            if connection.read_tls(&mut bytes)? == 0 {
+            // A slice cannot fail to be read, so an error means that rustls's buffer is full.
+            let read = connection.read_tls(&mut bytes);
+            if read.map_err(|_| AcceptError::TooMuchData)? == 0 {
                 return Err(AcceptError::Io(std::io::ErrorKind::UnexpectedEof.into()));
             }
             connection.process_new_packets()?;

@@ -53,6 +53,7 @@ impl Engine {
                 .iter()
                 .map(|group| group.name())
                 .collect(),
+            resumes,
             tickets: if resumes {
                 most.min(limits::TICKETS.into()) as u8
             } else {
@@ -85,6 +86,8 @@ pub(crate) struct Shared {
     pub(crate) channel: Arc<dyn Channel>,
     pub(crate) random: &'static dyn SecureRandom,
     pub(crate) groups: Vec<rustls::NamedGroup>,
+    /// Whether the user's config resumes at all.
+    pub(crate) resumes: bool,
     /// How many tickets to ask the Service for.
     pub(crate) tickets: u8,
     pub(crate) sealer: Sealer,

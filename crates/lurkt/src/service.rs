@@ -108,6 +108,10 @@ impl Service {
     ///
     /// Its hooks block their thread while they call the Service: twice for a full handshake and
     /// four times for a resumed one. Prefer [`Self::acceptor`] where there is a choice.
+    ///
+    /// rustls gives hooks no way to send `internal_error`. When a call fails, the client gets
+    /// another alert or none, and the caller an [`AcceptError`](crate::AcceptError) inside
+    /// `rustls::Error::Other`; a resumption may instead fail as a bad binder or Finished.
     pub fn plain_config(&self, config: ServerConfig) -> Result<Arc<ServerConfig>, Error> {
         self_test::passed()?;
         Ok(self.engine(config)?.plain_config())

@@ -11,7 +11,8 @@ pub(crate) struct KeyLogHook(pub(crate) Arc<dyn KeyLog>);
 
 impl KeyLog for KeyLogHook {
     fn log(&self, label: &str, client_random: &[u8], secret: &[u8]) {
-        if secret.len() != PLACEHOLDER.len() {
+        // rustls derives the early secret on every resumption, though 0-RTT is never accepted.
+        if secret.len() != PLACEHOLDER.len() && label != "CLIENT_EARLY_TRAFFIC_SECRET" {
             self.0.log(label, client_random, secret);
         }
     }

@@ -30,10 +30,11 @@ pub(crate) const PLACEHOLDER: [u8; 64] = [0; 64];
 /// `base` still protects the records and verifies clients. The result is for servers only.
 pub fn provider(base: &CryptoProvider) -> CryptoProvider {
     let mut all = WRAPPED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = all
-        .iter()
-        .find(|known| same(&known.base, base) || same(&known.hooked, base))
-    {
+    // Hooks around hooks would see every message twice.
+    if all.iter().any(|known| within(base, &known.hooked)) {
+        return base.clone();
+    }
+    if let Some(known) = all.iter().find(|known| same(&known.base, base)) {
         return CryptoProvider {
             signature_verification_algorithms: base.signature_verification_algorithms,
             key_provider: base.key_provider,

@@ -10,7 +10,6 @@ use rustls::{
 
 use super::{signer, tickets};
 use crate::{
-    AcceptError,
     engine::Shared,
     pass::{self, Choice},
 };
@@ -23,30 +22,36 @@ impl ResolvesServerCert for ResolverHook {
         tickets::end();
         pass::begin_plain(&self.0);
         // Once a scout has a key share, every later pass repeats its choice.
-        if !pass::with(|pass| pass.notes.group.is_some())? {
-            let group = self.preferred_group(hello.named_groups().unwrap_or_default());
-            let certified = self.0.resolver.resolve(hello)?;
-            let Some(info) = signer::held(&*certified.key) else {
-                pass::with(|pass| pass.fail(AcceptError::ForeignKey));
-                return None;
-            };
-            pass::with(|pass| {
-                pass.notes.choice = Some(Choice {
-                    certified,
-                    info,
-                    group,
-                })
-            });
-        }
+        let settled = pass::with(|pass| {
+            pass.notes.group?;
+            Some(pass.notes.choice.as_ref()?.certified.clone())
+        })?;
+        let certified = match settled {
+            Some(certified) => certified,
+            None => self.choose(hello)?,
+        };
         pass::with(|pass| {
             pass.wants_random = true;
             pass.notes.identities = 0;
-            Some(pass.notes.choice.as_ref()?.certified.clone())
-        })?
+        });
+        Some(certified)
     }
 }
 
 impl ResolverHook {
+    /// A foreign key leaves no choice. The key exchange reports that, as this hook cannot.
+    fn choose(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let group = self.preferred_group(hello.named_groups().unwrap_or_default());
+        let certified = self.0.resolver.resolve(hello)?;
+        let choice = signer::held(&*certified.key).map(|info| Choice {
+            certified: certified.clone(),
+            info,
+            group,
+        });
+        pass::with(|pass| pass.notes.choice = choice);
+        Some(certified)
+    }
+
     /// The post-quantum group if both sides have it, or else the client's first choice.
     ///
     /// A client sends a share for its first choice. Left alone, rustls would rank P-384 higher

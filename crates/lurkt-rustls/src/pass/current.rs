@@ -39,7 +39,7 @@ pub(crate) fn scoped<R>(notes: &mut Notes, role: Role, f: impl FnOnce() -> R) ->
 /// and the next one replaces it.
 pub(crate) fn begin_plain(shared: &Arc<Shared>) {
     if with(|pass| matches!(pass.role, Role::Plain(_))).unwrap_or(true) {
-        enter(Notes::default(), Role::Plain(Plain::new(shared.clone())));
+        enter(Notes::default(), Role::Plain(Plain::new(shared)));
     }
 }
 

@@ -51,8 +51,10 @@ pub(crate) struct Answers {
 
 impl Answers {
     pub(crate) fn whole(opening: Opening, closing: Closing) -> Self {
-        let mut answers = Self::default();
-        answers.opening = Some(opening);
+        let mut answers = Self {
+            opening: Some(opening),
+            ..Self::default()
+        };
         answers.close(closing);
         answers
     }
@@ -142,6 +144,10 @@ impl Pass {
         base: &dyn SupportedKxGroup,
         peer: &[u8],
     ) -> Result<CompletedKeyExchange, AcceptError> {
+        if self.notes.choice.is_none() {
+            self.fail(AcceptError::ForeignKey);
+            return Err(AcceptError::ForeignKey);
+        }
         if self.notes.mode() != Some(Mode::Active) && self.notes.own_share.is_none() {
             self.notes.own_share = Some(base.start_and_complete(peer)?);
         }
@@ -220,14 +226,16 @@ impl Pass {
     pub(crate) fn take_closing(&mut self) -> Option<(Closing, Arc<Shared>)> {
         let closing = self.answers()?.closing.take()?;
         match &self.role {
-            Role::Replay(_, shared) | Role::Plain(Plain { shared, .. }) => {
-                Some((closing, shared.clone()))
-            }
+            Role::Replay(_, shared) => Some((closing, shared.clone())),
+            Role::Plain(plain) => Some((closing, plain.shared().ok()?)),
             Role::Scout(_) => None,
         }
     }
 
     /// Keeps the first error of a hook that cannot return one.
+    ///
+    /// Only for hooks that run while there is a transcript, whose drop ends a plain config's pass.
+    /// An error that stayed on the thread would fail another connection's Finished.
     pub(crate) fn fail(&mut self, error: AcceptError) {
         self.notes.failure.get_or_insert(error);
     }

@@ -1,6 +1,6 @@
 //! The calls of a plain config: two for a full handshake, and two more to resume.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use lurkt_proto::{Block, CallError, Handshake, Mode, Nonce, Reply, Request, Suite, TicketId};
 
@@ -8,7 +8,8 @@ use super::{Answers, Notes};
 use crate::{AcceptError, engine::Shared};
 
 pub(crate) struct Plain {
-    pub(super) shared: Arc<Shared>,
+    /// Weak, because a failed pass may stay on its thread and must not keep the Service running.
+    shared: Weak<Shared>,
     pub(super) answers: Answers,
     pub(super) nonce: Option<Nonce>,
     claim: Option<TicketId>,
@@ -18,9 +19,9 @@ pub(crate) struct Plain {
 }
 
 impl Plain {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
         Self {
-            shared,
+            shared: Arc::downgrade(shared),
             answers: Answers::default(),
             nonce: None,
             claim: None,
@@ -29,9 +30,14 @@ impl Plain {
         }
     }
 
+    pub(super) fn shared(&self) -> Result<Arc<Shared>, CallError> {
+        let gone = || CallError::Unavailable("its config was dropped".into());
+        self.shared.upgrade().ok_or_else(gone)
+    }
+
     /// Whether the Service has set the ticket's PSK aside for this handshake.
     pub(super) fn claim(&mut self, ticket: &[u8]) -> bool {
-        self.claim = match self.shared.channel.call(&Request::Claim(ticket)) {
+        self.claim = match self.call(&Request::Claim(ticket)) {
             Ok(Reply::Claimed(claim)) => claim,
             _ => None,
         };
@@ -41,11 +47,7 @@ impl Plain {
     pub(super) fn binder(&mut self, index: u16, suite: Suite, hash: &[u8]) -> Option<Block> {
         let (claim, hash) = (self.claim.take()?, Block::new(hash)?);
         self.resume = Some((index, claim));
-        match self
-            .shared
-            .channel
-            .call(&Request::Binder { claim, suite, hash })
-        {
+        match self.call(&Request::Binder { claim, suite, hash }) {
             Ok(Reply::Binder(binder)) => Some(binder),
             _ => None,
         }
@@ -61,7 +63,7 @@ impl Plain {
             exchange: notes.exchange(),
             resume: self.resume.filter(|_| notes.offers_psk_dhe()),
         };
-        let Reply::Opened(opening, handle) = self.shared.channel.call(&request)? else {
+        let Reply::Opened(opening, handle) = self.call(&request)? else {
             return Err(CallError::BadReply.into());
         };
         (self.answers.opening, self.handle) = (Some(opening), Some(handle));
@@ -79,7 +81,7 @@ impl Plain {
                 handle,
                 hello: &notes.hello,
                 flight: notes.flight(),
-                tickets: self.shared.tickets,
+                tickets: self.shared()?.tickets,
             },
             None => Request::Handshake(Handshake {
                 hello: notes.hello(self.nonce.take().ok_or(AcceptError::Mismatch)?)?,
@@ -89,11 +91,15 @@ impl Plain {
                 tickets: 0,
             }),
         };
-        match self.shared.channel.call(&request)? {
+        match self.call(&request)? {
             Reply::Closed(closing) => self.answers.close(closing),
             Reply::Signed(signature) => self.answers = Answers::signed(signature),
             _ => return Err(CallError::BadReply.into()),
         }
         Ok(())
+    }
+
+    fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
+        self.shared()?.channel.call(request)
     }
 }
