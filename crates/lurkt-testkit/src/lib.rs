@@ -2,6 +2,8 @@
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod enclave;
+#[cfg(feature = "curve448")]
+mod ed448;
 pub mod forge;
 mod hosts;
 mod identity;
