@@ -42,11 +42,7 @@ impl PrivateKey {
             550..=552 => KeyKind::Rsa4096,
             _ => return Err(Refusal::BadKey),
         };
-        Ok(Self {
-            signer,
-            kind,
-            spki,
-        })
+        Ok(Self { signer, kind, spki })
     }
 
     /// The key's type and size.

@@ -6,7 +6,7 @@ use lurkt_crypto::Backend;
 use lurkt_proto::{Buffer, CallError, KeyInfo, Reply, Request, admin::Settings};
 use lurkt_service::{Caller, Service};
 
-use crate::{Error, Host, Key, Pending, Protection, call_alone, keys::provision, now};
+use crate::{Error, Host, Key, Pending, Protection, StateSecret, call_alone, keys::provision, now};
 
 /// A host for tests and benchmarks. Each call runs on the thread that makes it.
 pub struct InProcess {
@@ -22,6 +22,20 @@ impl InProcess {
             keys: Arc::default(),
         };
         host.keys = Arc::new(provision(keys, &|request| host.call(request))?);
+        Ok(host)
+    }
+
+    /// Starts a Service with no keys of its own, which can be given a state and serve links.
+    pub fn operated(
+        crypto: Backend,
+        settings: Settings,
+        secret: StateSecret,
+    ) -> Result<Self, Error> {
+        let host = Self {
+            service: Service::new(crypto, settings).with_sealing(Box::new(secret)),
+            keys: Arc::default(),
+        };
+        provision(&[], &|request| host.call(request))?;
         Ok(host)
     }
 

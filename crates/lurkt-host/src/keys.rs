@@ -19,6 +19,7 @@ use crate::{Error, files, x509};
 pub struct Key {
     name: Option<String>,
     mode: Mode,
+    tls12: bool,
     origin: Origin,
     sealed: Option<OsString>,
 }
@@ -52,6 +53,12 @@ impl Key {
         self
     }
 
+    /// Also serves TLS 1.2 with ECDHE. For those connections the Service only signs, whatever the mode.
+    pub fn tls12(mut self) -> Self {
+        self.tls12 = true;
+        self
+    }
+
     /// Names the key. The default is `key-1` for the first, `key-2` for the second, and so on.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
@@ -71,6 +78,7 @@ impl Key {
         Self {
             name: None,
             mode: Mode::default(),
+            tls12: false,
             origin,
             sealed: None,
         }
@@ -91,14 +99,15 @@ impl Key {
                 Admin::AddKey {
                     name,
                     mode,
+                    tls12: self.tls12,
                     source,
                     chain: Vec::new(),
                 },
             )
             .map_err(|error| match error {
-                CallError::Refused(Refusal::WrongMode) => {
-                    failed(&format!("it was not sealed in {mode} mode"))
-                }
+                CallError::Refused(Refusal::WrongMode) => failed(&format!(
+                    "it was not sealed in {mode} mode with this TLS 1.2 setting"
+                )),
                 error => failed(&error),
             })
         };

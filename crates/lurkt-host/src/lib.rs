@@ -9,19 +9,21 @@ mod keys;
 pub mod pool;
 mod protection;
 pub mod queue;
+mod sealing;
 #[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
 pub mod sgx;
 pub mod x509;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use lurkt_proto::{Answer, Buffer, CallError, KeyInfo, Reply, Request, frame};
 
 pub use self::{
     error::Error, in_process::InProcess, keys::Key, protection::Protection, queue::Pending,
+    sealing::StateSecret,
 };
 
 /// A running Service, as its Engine sees it.
@@ -38,6 +40,11 @@ pub trait Host: Send + Sync {
 
     /// Makes a call and blocks until it is answered.
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError>;
+
+    /// As [`Self::call`], for a request that may take longer than [`queue::TIMEOUT`].
+    fn call_within(&self, request: &Request<'_>, _timeout: Duration) -> Result<Reply, CallError> {
+        self.call(request)
+    }
 }
 
 /// Milliseconds since the Unix epoch, as the Service takes the time.
@@ -58,7 +65,8 @@ pub fn call_alone(
     decode(&answer.and_then(Result::ok).ok_or(CallError::BadReply)?)
 }
 
-fn decode(answer: &frame::Frame<'_>) -> Result<Reply, CallError> {
+/// The outcome in an answer frame.
+pub fn decode(answer: &frame::Frame<'_>) -> Result<Reply, CallError> {
     match answer.decode::<Answer>() {
         Ok(answer) => Ok(answer?),
         Err(lurkt_proto::Refusal::MalformedRequest) => Err(CallError::BadReply),

@@ -18,6 +18,13 @@ pub enum Protection {
     SgxSimulation,
     /// The rig in which tests run the enclave's code. It is not SGX.
     TestRig,
+    /// A Service at the other end of a link.
+    Remote {
+        /// Its address.
+        address: String,
+        /// What its host says protects it.
+        claim: String,
+    },
 }
 
 impl fmt::Display for Protection {
@@ -34,6 +41,10 @@ impl fmt::Display for Protection {
                 "nothing (SGX simulation, which shares this process's memory)"
             ),
             Self::TestRig => write!(f, "a test rig around the enclave's code, which is not SGX"),
+            Self::Remote { address, claim } => write!(
+                f,
+                "a remote Service at {address}, whose host reports {claim:?}"
+            ),
             Self::Process(id) => write!(
                 f,
                 "a separate process (pid {id}), non-dumpable and confined by seccomp"

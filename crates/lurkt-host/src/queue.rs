@@ -31,9 +31,25 @@ enum State {
     Waiting(oneshot::Receiver<Outcome>),
 }
 
+/// The way to answer a [`Pending`] call.
+pub struct Responder(oneshot::Sender<Outcome>);
+
+impl Responder {
+    /// Answers the call. A caller that has gone needs no answer.
+    pub fn send(self, outcome: Outcome) {
+        let _ = self.0.send(outcome);
+    }
+}
+
 impl Pending {
-    /// Blocks this thread until the call is answered, for at most [`TIMEOUT`].
-    pub fn wait(self) -> Outcome {
+    /// A call that waits for its responder.
+    pub fn new() -> (Responder, Self) {
+        let (sender, receiver) = oneshot::channel();
+        (Responder(sender), Self(State::Waiting(receiver)))
+    }
+
+    /// Blocks this thread until the call is answered, for at most `timeout`.
+    pub fn wait(self, timeout: Duration) -> Outcome {
         struct Unpark(Thread);
 
         impl Wake for Unpark {
@@ -43,7 +59,7 @@ impl Pending {
         }
 
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        let deadline = Instant::now() + TIMEOUT;
+        let deadline = Instant::now() + timeout;
         // Inside a tokio task, a spent budget would put off the answer until the task yields.
         let mut call = pin!(tokio::task::unconstrained(self));
         loop {
@@ -132,7 +148,7 @@ impl Queue {
 #[derive(Default)]
 pub struct Batch {
     requests: Buffer,
-    callers: Vec<Option<oneshot::Sender<Outcome>>>,
+    callers: Vec<Option<Responder>>,
 }
 
 impl Batch {
@@ -156,8 +172,7 @@ impl Batch {
                 .get_mut(frame.id as usize)
                 .and_then(Option::take)
             {
-                // A caller that has gone needs no answer.
-                let _ = caller.send(crate::decode(&frame));
+                caller.send(crate::decode(&frame));
             }
         }
         self.fail(&CallError::BadReply);
@@ -166,7 +181,7 @@ impl Batch {
     /// Fails every call that has no answer yet.
     pub fn fail(self, error: &CallError) {
         for caller in self.callers.into_iter().flatten() {
-            let _ = caller.send(Err(error.clone()));
+            caller.send(Err(error.clone()));
         }
     }
 
@@ -177,14 +192,14 @@ impl Batch {
 
     fn push(&mut self, request: &Request<'_>) -> Result<Pending, CallError> {
         encode(&mut self.requests, self.callers.len() as u32, request)?;
-        let (sender, receiver) = oneshot::channel();
-        self.callers.push(Some(sender));
-        Ok(Pending(State::Waiting(receiver)))
+        let (responder, pending) = Pending::new();
+        self.callers.push(Some(responder));
+        Ok(pending)
     }
 }
 
 /// Appends a request frame, unless the Service would refuse its size and the whole batch with it.
-pub(crate) fn encode(output: &mut Buffer, id: u32, request: &Request<'_>) -> Result<(), CallError> {
+pub fn encode(output: &mut Buffer, id: u32, request: &Request<'_>) -> Result<(), CallError> {
     let start = output.len();
     frame::write(output, id, request);
     if output.len() - start > limits::FRAME {
@@ -202,11 +217,11 @@ mod tests {
     fn a_full_queue_is_busy_until_a_batch_leaves() {
         let mut queue = Queue::default();
         for _ in 0..MAX_CALLS {
-            queue.push(&Request::Keys).unwrap();
+            queue.push(&Request::Status).unwrap();
         }
-        assert_eq!(queue.push(&Request::Keys).err(), Some(CallError::Busy));
+        assert_eq!(queue.push(&Request::Status).err(), Some(CallError::Busy));
         assert_eq!(queue.pop().unwrap().callers.len(), limits::BATCH_REQUESTS);
-        assert!(queue.push(&Request::Keys).is_ok());
+        assert!(queue.push(&Request::Status).is_ok());
     }
 
     #[test]
@@ -223,7 +238,7 @@ mod tests {
     #[test]
     fn an_oversized_request_fails_alone() {
         let mut queue = Queue::default();
-        queue.push(&Request::Keys).unwrap();
+        queue.push(&Request::Status).unwrap();
         let error = queue.push(&Request::Claim(&vec![0; limits::FRAME])).err();
         assert_eq!(error, Some(Refusal::TooLarge.into()));
         assert_eq!(

@@ -1,4 +1,4 @@
-//! Certificates for keys that only the Service can sign with.
+//! Certificates and certificate requests for keys that only the Service can sign with.
 
 use std::cell::Cell;
 
@@ -36,6 +36,12 @@ pub fn self_signed(key: &KeyInfo, hosts: &[String], call: &Call<'_>) -> Result<V
     Signer::run(key, call, |signer| {
         Ok(params.self_signed(signer)?.der().to_vec())
     })
+}
+
+/// A PEM certificate request for `hosts`, signed by `key`.
+pub fn request(key: &KeyInfo, hosts: &[String], call: &Call<'_>) -> Result<String, Error> {
+    let params = params(hosts)?;
+    Signer::run(key, call, |signer| params.serialize_request(signer)?.pem())
 }
 
 fn params(hosts: &[String]) -> Result<CertificateParams, Error> {

@@ -4,7 +4,10 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{KeyKind, Mode, link::{Grant, PublicKey, Role}};
+use crate::{
+    KeyKind, Mode,
+    link::{Grant, PublicKey, Role},
+};
 
 /// A request of a tenant's administrator, or of the host about its own keys.
 #[derive(Clone, Serialize, Deserialize)]

@@ -167,7 +167,8 @@ impl KeyKind {
         }
     }
 
-    /// The scheme with which such a key signs a certificate or a certificate request.
+    /// The scheme with which such a key signs a certificate, a request for one, or for an older
+    /// client a TLS 1.2 handshake.
     pub fn x509_scheme(self) -> Scheme {
         match self.schemes() {
             [only] => *only,

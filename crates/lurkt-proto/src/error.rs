@@ -115,7 +115,9 @@ pub enum Refusal {
     #[error("an administrator cannot revoke itself; add another, and revoke with that one")]
     RevokesSelf,
     /// The host could not store a change.
-    #[error("the change could not be stored; see the Service's log, free some disk space, and repeat it")]
+    #[error(
+        "the change could not be stored; see the Service's log, free some disk space, and repeat it"
+    )]
     NotStored,
     /// The Service has not been given its state.
     #[error("the Service has not loaded its state")]

@@ -2,12 +2,17 @@
 //!
 //! Requests have no `Debug`, because they carry secrets as plain slices.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite, admin::Admin, link::{Member, PublicKey, Status}, operate::{Created, Operate, Turn}};
+use crate::{
+    Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite,
+    admin::Admin,
+    link::{Member, PublicKey, Status},
+    operate::{Created, Operate, Turn},
+};
 
 /// What an Engine asks of the Service.
 #[derive(Clone, Serialize, Deserialize)]
@@ -247,20 +252,20 @@ pub struct Closing {
     /// The application traffic secrets, for the transcript through the server's Finished.
     pub application: Traffic,
     /// The exporter master secret, for the same transcript.
-    pub exporter: Block,
+    pub exporter: Box<Block>,
     /// The tickets to give the client.
     pub tickets: Tickets,
 }
 
-/// A pair of traffic secrets.
+/// A pair of traffic secrets. They are boxed, so that moving a reply leaves no copy of them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Traffic {
     /// The transcript hash that they belong to.
     pub hash: Block,
     /// The client's secret.
-    pub client: Block,
+    pub client: Box<Block>,
     /// The server's secret.
-    pub server: Block,
+    pub server: Box<Block>,
 }
 
 /// A CertificateVerify signature.

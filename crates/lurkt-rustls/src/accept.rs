@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lurkt_proto::{CallError, Flight, Handshake, Mode, Reply, Request, Resumption};
+use lurkt_proto::{CallError, Flight, Mode, Reply, Request, Resumption};
 use rustls::{ContentType, ServerConnection};
 
 use crate::{
@@ -76,6 +76,14 @@ impl Accepting {
         if let Some(error) = self.notes.failure.take() {
             return Err(error.into());
         }
+        if let Some(choice) = self
+            .notes
+            .choice
+            .as_ref()
+            .filter(|_| self.notes.refused_tls12)
+        {
+            return Err(AcceptError::Tls12(choice.info.name.clone()).into());
+        }
         match result {
             // The scout's signer always fails, once the flight is recorded.
             _ if self.notes.scheme.is_some() => self.scout_resumption().map(|()| Step::Ready),
@@ -103,23 +111,22 @@ impl Accepting {
         if self.notes.mode() == Some(Mode::Keyless) && self.resumption.is_some() {
             return Ok(None);
         }
-        Ok(Some(Request::Handshake(Handshake {
-            hello: self.notes.hello(nonce)?,
-            exchange: self.notes.exchange(),
-            full: self.notes.flight(),
-            resumption: self
-                .resumption
-                .as_ref()
-                .map(|(ticket, messages)| Resumption {
-                    index: ticket.index,
-                    ticket: &ticket.bytes,
-                    flight: Flight {
-                        messages,
-                        scheme: None,
-                    },
-                }),
-            tickets: self.engine.shared.tickets,
-        })))
+        let resumption = self
+            .resumption
+            .as_ref()
+            .map(|(ticket, messages)| Resumption {
+                index: ticket.index,
+                ticket: &ticket.bytes,
+                flight: Flight {
+                    messages,
+                    scheme: None,
+                },
+            });
+        Ok(Some(self.notes.request(
+            nonce,
+            resumption,
+            self.engine.shared.tickets,
+        )?))
     }
 
     /// Builds the real connection from the reply, with the server's flight ready to be written.
@@ -130,7 +137,7 @@ impl Accepting {
         reply: Option<Reply>,
         configure: impl FnOnce(&mut ServerConnection),
     ) -> Result<ServerConnection, Failure> {
-        let answers = match (reply, self.notes.mode() == Some(Mode::Keyless)) {
+        let answers = match (reply, self.notes.only_signs()) {
             (Some(Reply::Handshake(opening, closing)), false) => Answers::whole(opening, closing),
             (Some(Reply::Signed(signature)), true) => Answers::signed(signature),
             (None, true) => Answers::default(),
@@ -168,7 +175,7 @@ impl Accepting {
 
     /// If the client offered a ticket, learns whether rustls would take it and what it would send.
     fn scout_resumption(&mut self) -> Result<(), Failure> {
-        if self.notes.identities == 0 || !self.engine.shared.resumes {
+        if self.notes.identities == 0 || self.notes.tls12.is_some() || !self.engine.shared.resumes {
             return Ok(());
         }
         let role = Role::Scout(Scout::Resumed {

@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use lurkt_proto::KeyInfo;
+use lurkt_proto::{KeyInfo, Scheme, Suite};
 use rustls::{
     pki_types::CertificateDer,
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
 
-use crate::hooks::HeldKey;
+use crate::hooks::{HeldKey, held};
 
 /// The Service's keys as rustls takes them, and a resolver over their certificates' names.
 ///
@@ -72,8 +72,18 @@ impl ResolvesServerCert for Certificates {
         let named = |host: &str| self.by_host.get(host).into_iter().flatten();
         let parent = host.find('.').map_or("", |dot| &host[dot..]);
         let mut keys = named(host).chain(named(parent)).peekable();
-        let usable =
-            |key: &&Arc<CertifiedKey>| key.key.choose_scheme(hello.signature_schemes()).is_some();
+        let tls13 = hello
+            .cipher_suites()
+            .iter()
+            .any(|suite| Suite::from_code((*suite).into()).is_some());
+        // rustls lists the PKCS#1 schemes here even though TLS 1.3 cannot sign with them.
+        let verifies = |scheme: &Scheme| hello.signature_schemes().contains(&scheme.code().into());
+        let usable = |key: &&Arc<CertifiedKey>| {
+            held(&*key.key).is_some_and(|info| {
+                let older = !tls13 && verifies(&info.kind.x509_scheme());
+                (tls13 || info.tls12) && (older || info.kind.schemes().iter().any(verifies))
+            })
+        };
         // With no usable key, rustls tells the client that no scheme is in common.
         match keys.peek().copied() {
             Some(first) => keys.find(usable).or(Some(first)),

@@ -41,6 +41,11 @@ pub enum AcceptError {
     /// The client sent more than any hellos need.
     #[error("the client sent too much before finishing its ClientHello")]
     TooMuchData,
+    /// The client can only do TLS 1.2, and the key of this name does not allow that.
+    #[error(
+        "a TLS 1.2 client was refused; to serve such clients, run `lurkt key set {0} --tls12 true`, or use `Key::tls12` for a local key"
+    )]
+    Tls12(String),
     /// The certificate resolver chose a key that the Service does not hold.
     #[error(
         "the resolver chose a key that the Service does not hold; take keys from `service.resolver()` or `service.certified_key(name)`"
@@ -67,6 +72,7 @@ impl AcceptError {
                 AlertDescription::NoApplicationProtocol
             }
             Self::Tls(rustls::Error::PeerIncompatible(_)) => AlertDescription::HandshakeFailure,
+            Self::Tls12(_) => AlertDescription::ProtocolVersion,
             Self::TooMuchData => AlertDescription::UnexpectedMessage,
             _ => AlertDescription::InternalError,
         }

@@ -25,19 +25,32 @@ pub(crate) struct Plan {
 
 impl Plan {
     fn only(reply: Reply) -> Self {
-        Self { reply, change: None }
+        Self {
+            reply,
+            change: None,
+        }
     }
 
     fn after(change: &Change<'_>, reply: Reply) -> Self {
         let mut encoded = Buffer::default();
         frame::encode(&mut encoded, change);
-        Self { reply, change: Some(encoded) }
+        Self {
+            reply,
+            change: Some(encoded),
+        }
     }
 
     fn key(tenant: &Tenant, info: KeyInfo, pkcs8: &[u8]) -> Result<Self, Refusal> {
         keys::check(&info)?;
         let reply = Reply::Key(info.clone());
-        Ok(Self::after(&Change::Key { tenant: &tenant.name, info, pkcs8 }, reply))
+        Ok(Self::after(
+            &Change::Key {
+                tenant: &tenant.name,
+                info,
+                pkcs8,
+            },
+            reply,
+        ))
     }
 
     fn member(id: u64, member: Member) -> Self {
@@ -47,7 +60,11 @@ impl Plan {
 
 impl Service {
     /// The host's own requests, which it may make until it locks the Service. Nothing is stored.
-    pub(crate) fn administer_locally(&self, context: Context<'_>, request: Admin<'_>) -> Result<Reply, Refusal> {
+    pub(crate) fn administer_locally(
+        &self,
+        context: Context<'_>,
+        request: Admin<'_>,
+    ) -> Result<Reply, Refusal> {
         let mut locked = self.locked.lock();
         require(!*locked, Refusal::Forbidden)?;
         let plan = match request {
@@ -82,19 +99,44 @@ impl Service {
             check_name(name)?;
             let role = checked(role)?;
             let holder = state.seat(key).map(|(_, account)| account.member());
-            require(holder.is_none_or(|holder| (&*holder.tenant, &*holder.name) == (tenant, name)), Refusal::KeyTaken)?;
-            let member = Member { tenant: tenant.into(), name: name.into(), key, role, revoked: false };
+            require(
+                holder.is_none_or(|holder| (&*holder.tenant, &*holder.name) == (tenant, name)),
+                Refusal::KeyTaken,
+            )?;
+            let member = Member {
+                tenant: tenant.into(),
+                name: name.into(),
+                key,
+                role,
+                revoked: false,
+            };
             Ok(Plan::member(state.next_id(), member))
         };
         match request {
-            Admin::AddKey { source: KeySource::Sealed(_), .. } => Err(Refusal::Forbidden),
+            Admin::AddKey {
+                source: KeySource::Sealed(_),
+                ..
+            } => Err(Refusal::Forbidden),
             Admin::AllowTls12 { name, tls12 } => {
                 let key = own.keys.get(name)?;
-                Plan::key(own, KeyInfo { tls12, ..key.info.clone() }, &key.pkcs8)
+                Plan::key(
+                    own,
+                    KeyInfo {
+                        tls12,
+                        ..key.info.clone()
+                    },
+                    &key.pkcs8,
+                )
             }
             Admin::RemoveKey { name } => {
                 own.keys.get(name)?;
-                Ok(Plan::after(&Change::NoKey { tenant: &own.name, name }, Reply::Done))
+                Ok(Plan::after(
+                    &Change::NoKey {
+                        tenant: &own.name,
+                        name,
+                    },
+                    Reply::Done,
+                ))
             }
             Admin::AddMember { name, key, role } => {
                 match own.account(name) {
@@ -106,16 +148,30 @@ impl Service {
             Admin::SetGrant { name, grant } => {
                 let account = own.account(name)?;
                 let member = account.member();
-                require(member.role != Role::Admin && !member.revoked, Refusal::UnknownMember)?;
+                require(
+                    member.role != Role::Admin && !member.revoked,
+                    Refusal::UnknownMember,
+                )?;
                 let role = checked(Role::Engine(grant))?;
                 Ok(Plan::member(account.id, Member { role, ..member }))
             }
             Admin::Revoke { tenant, name } => {
                 let account = overseen(tenant)?.account(name)?;
-                require(context.account.is_none_or(|own| own.id != account.id), Refusal::RevokesSelf)?;
-                Ok(Plan::member(account.id, Member { revoked: true, ..account.member() }))
+                require(
+                    context.account.is_none_or(|own| own.id != account.id),
+                    Refusal::RevokesSelf,
+                )?;
+                Ok(Plan::member(
+                    account.id,
+                    Member {
+                        revoked: true,
+                        ..account.member()
+                    },
+                ))
             }
-            Admin::Members { tenant, after } => Ok(Plan::only(Reply::Members(overseen(tenant)?.members(after)))),
+            Admin::Members { tenant, after } => {
+                Ok(Plan::only(Reply::Members(overseen(tenant)?.members(after))))
+            }
             Admin::AddTenant { tenant, admin, key } if operator => {
                 check_name(tenant)?;
                 require(state.tenant(tenant).is_none(), Refusal::NameTaken)?;
@@ -131,7 +187,13 @@ impl Service {
     fn plan_for_key(&self, context: Context<'_>, request: Admin<'_>) -> Result<Plan, Refusal> {
         let tenant = context.tenant;
         match request {
-            Admin::AddKey { name, mode, tls12, source, chain } => {
+            Admin::AddKey {
+                name,
+                mode,
+                tls12,
+                source,
+                chain,
+            } => {
                 check_name(name)?;
                 require(tenant.keys.get(name).is_err(), Refusal::NameTaken)?;
                 require(tenant.keys.count() < limits::TENANT_KEYS, Refusal::Quota)?;
@@ -140,23 +202,47 @@ impl Service {
                     KeySource::Pkcs8(pkcs8) => pkcs8.into(),
                     KeySource::Sealed(blob) => {
                         let secret = self.unseal(Purpose::Key, blob)?;
-                        let (sealed_mode, sealed_tls12, pkcs8): (_, _, &[u8]) = frame::decode(&secret)?;
-                        require((mode, tls12) == (sealed_mode, sealed_tls12), Refusal::WrongMode)?;
+                        let (sealed_mode, sealed_tls12, pkcs8): (_, _, &[u8]) =
+                            frame::decode(&secret)?;
+                        require(
+                            (mode, tls12) == (sealed_mode, sealed_tls12),
+                            Refusal::WrongMode,
+                        )?;
                         pkcs8.into()
                     }
                 };
                 let private = self.crypto.load(&pkcs8)?;
                 let (kind, spki) = (private.kind(), private.spki().to_vec());
-                Plan::key(tenant, KeyInfo { name: name.into(), kind, mode, tls12, spki, chain }, &pkcs8)
+                Plan::key(
+                    tenant,
+                    KeyInfo {
+                        name: name.into(),
+                        kind,
+                        mode,
+                        tls12,
+                        spki,
+                        chain,
+                    },
+                    &pkcs8,
+                )
             }
             Admin::InstallChain { name, chain } => {
                 let key = tenant.keys.get(name)?;
-                Plan::key(tenant, KeyInfo { chain, ..key.info.clone() }, &key.pkcs8)
+                Plan::key(
+                    tenant,
+                    KeyInfo {
+                        chain,
+                        ..key.info.clone()
+                    },
+                    &key.pkcs8,
+                )
             }
             Admin::SignX509 { name, body } => {
                 x509_body(body)?;
                 let key: &Key = &*tenant.keys.get(name)?;
-                let signature = key.private(&self.crypto)?.sign(key.info.kind.x509_scheme(), body)?;
+                let signature = key
+                    .private(&self.crypto)?
+                    .sign(key.info.kind.x509_scheme(), body)?;
                 Ok(Plan::only(Reply::Bytes(signature.into())))
             }
             Admin::Key { name } => Ok(Plan::only(Reply::Key(tenant.keys.get(name)?.info.clone()))),
@@ -167,7 +253,10 @@ impl Service {
 
 /// A role with valid key names, sorted as [`crate::tenant::Account`] needs them.
 fn checked(mut role: Role) -> Result<Role, Refusal> {
-    if let Role::Engine(Grant { keys: Some(keys), .. }) = &mut role {
+    if let Role::Engine(Grant {
+        keys: Some(keys), ..
+    }) = &mut role
+    {
         require(keys.len() <= limits::GRANT_KEYS, Refusal::TooLarge)?;
         keys.iter().try_for_each(|name| check_name(name))?;
         keys.sort_unstable();

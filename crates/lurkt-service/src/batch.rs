@@ -2,7 +2,10 @@
 
 use alloc::vec::Vec;
 
-use lurkt_proto::{Answer, Buffer, Refusal, Reply, Request, frame, limits, operate::{Action, Event}};
+use lurkt_proto::{
+    Answer, Buffer, Refusal, Reply, Request, frame, limits,
+    operate::{Action, Event},
+};
 use zeroize::Zeroize;
 
 use crate::{
@@ -92,7 +95,8 @@ impl<'a> Batch<'a> {
         let jobs: Vec<_> = signing.iter().map(|(_, state)| state.signing()).collect();
         let signatures = service.crypto.sign(&jobs);
         for ((tag, state), signature) in signing.drain(..).zip(signatures) {
-            self.answer(tag,
+            self.answer(
+                tag,
                 &signature.and_then(|bytes| state.signed(service, context, bytes)),
             );
         }
@@ -142,8 +146,10 @@ impl<'a> Batch<'a> {
             (Request::Binder { claim, suite, hash }, Caller::Local) => {
                 service.binder(context, claim, suite, &hash)?
             }
-            (Request::Admin(request), Caller::Local) => service.administer_locally(context, request)?,
-(Request::Operate(request), Caller::Local) => service.operate(context, request)?,
+            (Request::Admin(request), Caller::Local) => {
+                service.administer_locally(context, request)?
+            }
+            (Request::Operate(request), Caller::Local) => service.operate(context, request)?,
             _ => return Err(Refusal::Forbidden),
         };
         Ok(Progress::Done(reply))
@@ -160,7 +166,9 @@ impl<'a> Batch<'a> {
 
     fn answer(&mut self, tag: Tag<'a>, answer: &Answer) {
         frame::write(self.output, tag.id, answer);
-        let Some(events) = &mut self.events else { return };
+        let Some(events) = &mut self.events else {
+            return;
+        };
         let action = match (answer, tag.key) {
             (Ok(Reply::Handshake(opening, _)), _) if opening.resumed => Action::Resume,
             (_, Some(_)) => Action::Handshake,
@@ -169,7 +177,15 @@ impl<'a> Batch<'a> {
         };
         let refusal = answer.as_ref().err().copied();
         // Any other refusal comes after the key was found, so the name is a valid one.
-        let subject = tag.key.filter(|_| refusal != Some(Refusal::UnknownKey)).unwrap_or_default().into();
-        events.push(Event { action, subject, refusal });
+        let subject = tag
+            .key
+            .filter(|_| refusal != Some(Refusal::UnknownKey))
+            .unwrap_or_default()
+            .into();
+        events.push(Event {
+            action,
+            subject,
+            refusal,
+        });
     }
 }

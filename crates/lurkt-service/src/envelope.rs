@@ -27,13 +27,21 @@ impl EnvelopeKey {
     pub(crate) fn seal(&self, salt: Salt, mut content: Buffer) -> Result<Vec<u8>, Refusal> {
         let (cipher, nonce) = self.cipher(&salt).ok_or(Refusal::Internal)?;
         let tag = cipher.seal_in_place_separate_tag(nonce, Aad::empty(), &mut content);
-        Ok([&salt, &*content, tag.map_err(|_| Refusal::Internal)?.as_ref()].concat())
+        Ok([
+            &salt,
+            &*content,
+            tag.map_err(|_| Refusal::Internal)?.as_ref(),
+        ]
+        .concat())
     }
 
     pub(crate) fn open(&self, envelope: &[u8]) -> Option<(Salt, Buffer)> {
         let (salt, sealed) = envelope.split_first_chunk()?;
         let ((cipher, nonce), mut content) = (self.cipher(salt)?, Buffer::from(sealed));
-        let len = cipher.open_in_place(nonce, Aad::empty(), &mut content).ok()?.len();
+        let len = cipher
+            .open_in_place(nonce, Aad::empty(), &mut content)
+            .ok()?
+            .len();
         content.truncate(len);
         Some((*salt, content))
     }
@@ -47,6 +55,9 @@ impl EnvelopeKey {
 
     fn cipher(&self, salt: &Salt) -> Option<(LessSafeKey, Nonce)> {
         let key = UnboundKey::new(&aead::AES_256_GCM, self.mac(&[salt]).as_ref()).ok()?;
-        Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; aead::NONCE_LEN])))
+        Some((
+            LessSafeKey::new(key),
+            Nonce::assume_unique_for_key([0; aead::NONCE_LEN]),
+        ))
     }
 }

@@ -72,7 +72,8 @@ pub(crate) struct Resumption {
 }
 
 impl<'a> ExpectAgreement<'a> {
-    pub(crate) fn new(context: Context,
+    pub(crate) fn new(
+        context: Context,
         hello: Hello<'a>,
         exchange: Exchange<'_>,
     ) -> Result<Self, Refusal> {
@@ -341,7 +342,7 @@ impl ExpectFinished {
         let closing = Closing {
             signature,
             application,
-            exporter,
+            exporter: exporter.into(),
             tickets: service.issue(context, self.issue, master)?,
         };
         Ok(match self.opening {

@@ -30,7 +30,13 @@ pub(crate) struct Key {
 
 impl Key {
     pub(crate) fn new(tenant: &str, info: KeyInfo, pkcs8: &[u8]) -> Self {
-        let identity = [&[info.mode as u8], &*info.spki, tenant.as_bytes(), b"/", info.name.as_bytes()];
+        let identity = [
+            &[info.mode as u8],
+            &*info.spki,
+            tenant.as_bytes(),
+            b"/",
+            info.name.as_bytes(),
+        ];
         Self {
             fingerprint: block(digest::digest(&digest::SHA256, &identity.concat())),
             info,
@@ -40,7 +46,9 @@ impl Key {
     }
 
     pub(crate) fn private(&self, crypto: &Backend) -> Result<Arc<PrivateKey>, Refusal> {
-        self.private.try_call_once(|| crypto.load(&self.pkcs8).map(Arc::new)).cloned()
+        self.private
+            .try_call_once(|| crypto.load(&self.pkcs8).map(Arc::new))
+            .cloned()
     }
 
     /// Refuses a certificate for any other key.
@@ -55,13 +63,17 @@ impl Key {
 /// Refuses a chain that is too long or for another key.
 pub(crate) fn check(info: &KeyInfo) -> Result<(), Refusal> {
     require(chain_len(info) <= limits::CHAIN, Refusal::TooLarge)?;
-    info.chain.first().map_or(Ok(()), |leaf| certifies(leaf, &info.spki))
+    info.chain
+        .first()
+        .map_or(Ok(()), |leaf| certifies(leaf, &info.spki))
 }
 
 /// The public sides of as many of `keys` as fill a page.
 pub(crate) fn page(keys: impl Iterator<Item = Arc<Key>>) -> Vec<KeyInfo> {
     let infos = keys.map(|key| key.info.clone());
-    crate::page(infos, |info| chain_len(info) + info.spki.len() + info.name.len())
+    crate::page(infos, |info| {
+        chain_len(info) + info.spki.len() + info.name.len()
+    })
 }
 
 /// The chain's length in a Certificate message.

@@ -35,7 +35,14 @@ use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Even
 use spin::{Mutex, Once};
 
 pub use crate::seal::Sealing;
-use crate::{batch::Batch, keys::Key, staged::Staged, state::State, tenant::{Account, Tenant}, tickets::TicketStore};
+use crate::{
+    batch::Batch,
+    keys::Key,
+    staged::Staged,
+    state::State,
+    tenant::{Account, Tenant},
+    tickets::TicketStore,
+};
 
 /// The Crypto Service.
 pub struct Service {
@@ -75,7 +82,8 @@ impl Context<'_> {
     /// The key for a handshake. This is the only way from a handshake to a key.
     fn key(&self, name: &str) -> Result<Arc<Key>, Refusal> {
         let key = self.tenant.keys.get(name)?;
-        self.account.map_or(Ok(()), |account| account.charge(name, self.now))?;
+        self.account
+            .map_or(Ok(()), |account| account.charge(name, self.now))?;
         Ok(key)
     }
 }
@@ -105,17 +113,38 @@ impl Service {
     ///
     /// `now` is in milliseconds since the Unix epoch. A batch that is not whole frames, or is
     /// past the [limits], is an error and has no effect.
-    pub fn call(&self, caller: Caller, now: u64, input: &[u8], output: &mut Buffer) -> Result<(), Refusal> {
+    pub fn call(
+        &self,
+        caller: Caller,
+        now: u64,
+        input: &[u8],
+        output: &mut Buffer,
+    ) -> Result<(), Refusal> {
         let (count, len) = measure(input, usize::MAX)?;
-        require(count <= limits::BATCH_REQUESTS && input.len() <= limits::BATCH_BYTES, Refusal::TooLarge)?;
+        require(
+            count <= limits::BATCH_REQUESTS && input.len() <= limits::BATCH_BYTES,
+            Refusal::TooLarge,
+        )?;
         require(len == input.len(), Refusal::MalformedRequest)?;
-        let context = Context { caller, now, tenant: &self.local, account: None };
+        let context = Context {
+            caller,
+            now,
+            tenant: &self.local,
+            account: None,
+        };
         self.answer(context, input, count, output, None);
         Ok(())
     }
 
     /// Answers the `count` whole frames of `input`.
-    fn answer(&self, context: Context<'_>, input: &[u8], count: usize, output: &mut Buffer, events: Option<&mut Vec<Event>>) {
+    fn answer(
+        &self,
+        context: Context<'_>,
+        input: &[u8],
+        count: usize,
+        output: &mut Buffer,
+        events: Option<&mut Vec<Event>>,
+    ) {
         Batch::run(self, context, input, count, output, events);
         zeroize::zeroize_stack::<WIPED_STACK>();
     }
@@ -124,7 +153,9 @@ impl Service {
 /// How many whole frames `input` starts with, up to `most`, and how many bytes they take.
 fn measure(input: &[u8], most: usize) -> Result<(usize, usize), Refusal> {
     let mut frames = frame::split(input, limits::FRAME).take(most);
-    frames.try_fold((0, 0), |(count, len), frame| Ok((count + 1, len + frame?.bytes.len())))
+    frames.try_fold((0, 0), |(count, len), frame| {
+        Ok((count + 1, len + frame?.bytes.len()))
+    })
 }
 
 /// As many of `items` as fill a page of a list.

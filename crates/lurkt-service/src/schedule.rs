@@ -72,8 +72,8 @@ impl Secret {
 
     fn traffic(&self, client: &[u8], server: &[u8], hash: Block) -> Traffic {
         Traffic {
-            client: self.expand(client, &hash),
-            server: self.expand(server, &hash),
+            client: self.expand(client, &hash).into(),
+            server: self.expand(server, &hash).into(),
             hash,
         }
     }
@@ -126,8 +126,8 @@ impl Handshake {
         let secret = Secret::new(suite, &secret);
         let traffic = secret.traffic(b"c hs traffic", b"s hs traffic", transcript.hash());
         let stage = Self {
-            client: traffic.client.clone(),
-            server: traffic.server.clone(),
+            client: Block::clone(&traffic.client),
+            server: Block::clone(&traffic.server),
             master: secret.derived().mac(zeros(suite)),
         };
         (stage, traffic)

@@ -32,7 +32,9 @@ impl<T> Shards<T> {
         core::iter::from_fn(move || {
             loop {
                 let shard = self.0.get(index)?.read();
-                if let Some((name, value)) = shard.range::<str, _>((Excluded(&*last), Unbounded)).next() {
+                if let Some((name, value)) =
+                    shard.range::<str, _>((Excluded(&*last), Unbounded)).next()
+                {
                     last.clone_from(name);
                     return Some(value.clone());
                 }

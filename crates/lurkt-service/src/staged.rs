@@ -41,9 +41,14 @@ impl Staged {
 impl Service {
     /// Spends a ticket and keeps its PSK under a new name, so that no other handshake can take it.
     pub(crate) fn claim(&self, context: Context, ticket: &[u8]) -> Result<Reply, Refusal> {
+        // The tickets of a Service with links are its tenants', not its host's.
+        require(!self.state.is_completed(), Refusal::Forbidden)?;
         let claim = self.random_id()?;
         let psk = self.tickets.find(ticket, context.now);
-        let psk = psk.filter(|_| self.tickets.spend(ticket, context.now));
+        // A stateless ticket cannot be spent, so its binder would be good for others too.
+        let psk = psk.filter(|_| {
+            ticket.len() == size_of::<TicketId>() && self.tickets.spend(ticket, context.now)
+        });
         Ok(Reply::Claimed(psk.map(|psk| {
             self.staged.claims.insert(claim, psk, context.now, LIFETIME);
             claim

@@ -28,9 +28,19 @@ pub(crate) struct Tenant {
 /// The new content of one part of a tenant. This is what a stored record holds.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Change<'a> {
-    Key { tenant: &'a str, info: KeyInfo, pkcs8: &'a [u8] },
-    NoKey { tenant: &'a str, name: &'a str },
-    Member { id: u64, member: Member },
+    Key {
+        tenant: &'a str,
+        info: KeyInfo,
+        pkcs8: &'a [u8],
+    },
+    NoKey {
+        tenant: &'a str,
+        name: &'a str,
+    },
+    Member {
+        id: u64,
+        member: Member,
+    },
 }
 
 impl Change<'_> {
@@ -62,7 +72,9 @@ impl Tenant {
             // Open links share the account, so they see a change to it at once.
             Change::Member { id, member } => match self.account(&member.name) {
                 Ok(account) if account.id == id => *account.member.write() = member,
-                _ => self.accounts.insert(&member.name.clone(), Arc::new(Account::new(id, member))),
+                _ => self
+                    .accounts
+                    .insert(&member.name.clone(), Arc::new(Account::new(id, member))),
             },
         }
         self.generation.fetch_add(1, SeqCst);
@@ -83,14 +95,21 @@ impl Tenant {
     /// A page of members.
     pub(crate) fn members(&self, after: &str) -> Vec<Member> {
         let members = self.accounts.after(after).map(|account| account.member());
-        crate::page(members, |member| (3 + granted(&member.role).map_or(0, <[_]>::len)) * limits::NAME)
+        crate::page(members, |member| {
+            (3 + granted(&member.role).map_or(0, <[_]>::len)) * limits::NAME
+        })
     }
 
     /// A page of the keys that `account` may see.
     pub(crate) fn key_page(&self, account: Option<&Account>, after: &str) -> Vec<KeyInfo> {
         let role = account.map(|account| account.member().role);
         match role.as_ref().and_then(granted) {
-            Some(names) => keys::page(names.iter().filter(|name| name.as_str() > after).filter_map(|name| self.keys.find(name))),
+            Some(names) => keys::page(
+                names
+                    .iter()
+                    .filter(|name| name.as_str() > after)
+                    .filter_map(|name| self.keys.find(name)),
+            ),
             None => keys::page(self.keys.after(after)),
         }
     }
@@ -130,17 +149,24 @@ impl Account {
         let Role::Engine(Grant { keys, rate }) = &self.member.read().role else {
             return Err(Refusal::Forbidden);
         };
-        let listed = |keys: &Vec<String>| keys.binary_search_by(|name| name.as_str().cmp(key)).is_ok();
+        let listed =
+            |keys: &Vec<String>| keys.binary_search_by(|name| name.as_str().cmp(key)).is_ok();
         require(keys.as_ref().is_none_or(listed), Refusal::UnknownKey)?;
         let Some(rate) = rate else { return Ok(()) };
-        let (now, cost) = (now.saturating_mul(1_000_000), SECOND / u64::from(rate.get()));
+        let (now, cost) = (
+            now.saturating_mul(1_000_000),
+            SECOND / u64::from(rate.get()),
+        );
         let pay = |paid_at: u64| {
             // A debt of more than two seconds means that the clock was turned back.
             let debt = Some(paid_at.saturating_sub(now)).filter(|debt| *debt <= 2 * SECOND);
             let debt = debt.unwrap_or(0) + cost;
             (debt <= SECOND).then(|| now.saturating_add(debt))
         };
-        require(self.paid_at.fetch_update(SeqCst, SeqCst, pay).is_ok(), Refusal::RateLimited)
+        require(
+            self.paid_at.fetch_update(SeqCst, SeqCst, pay).is_ok(),
+            Refusal::RateLimited,
+        )
     }
 }
 
@@ -154,7 +180,10 @@ fn granted(role: &Role) -> Option<&[String]> {
 
 pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    require((1..=limits::NAME).contains(&name.len()) && name.bytes().all(plain), Refusal::BadName)
+    require(
+        (1..=limits::NAME).contains(&name.len()) && name.bytes().all(plain),
+        Refusal::BadName,
+    )
 }
 
 const SECOND: u64 = 1_000_000_000;

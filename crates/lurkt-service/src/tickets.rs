@@ -38,7 +38,11 @@ pub(crate) struct Psk {
 
 impl Psk {
     pub(crate) fn complete(secret: Block, scope: Scope) -> Self {
-        Self { secret, scope, incomplete: None }
+        Self {
+            secret,
+            scope,
+            incomplete: None,
+        }
     }
 
     /// Whether its handshake asked for a client certificate, which ties it to one Engine.
@@ -113,8 +117,17 @@ impl TicketStore {
 }
 
 impl Service {
-    pub(crate) fn issue(&self, context: Context, issue: Issue, mut master: Master) -> Result<Tickets, Refusal> {
-        let TicketStore { psks, keys, lifetime } = &self.tickets;
+    pub(crate) fn issue(
+        &self,
+        context: Context,
+        issue: Issue,
+        mut master: Master,
+    ) -> Result<Tickets, Refusal> {
+        let TicketStore {
+            psks,
+            keys,
+            lifetime,
+        } = &self.tickets;
         let keys = keys.as_ref().filter(|_| !issue.incomplete);
         if issue.count == 0 || !(keys.is_some() || psks.has_room()) {
             return Ok(Tickets::default());
@@ -136,7 +149,9 @@ impl Service {
                     incomplete: issue.incomplete.then_some(issue.suite),
                 };
                 if let Some(keys) = keys {
-                    return keys.seal(self, *id, &psk, context.now, millis).map(Ticket::from);
+                    return keys
+                        .seal(self, *id, &psk, context.now, millis)
+                        .map(Ticket::from);
                 }
                 psks.insert(TicketId(*id), psk, context.now, millis);
                 Ok(Ticket::from(id.to_vec()))

@@ -8,21 +8,51 @@ use crate::{Context, Service, require, schedule::block};
 
 impl Service {
     /// Signs a ServerKeyExchange (RFC 8422, 5.4) that it has written itself.
-    pub(crate) fn sign_tls12(&self, context: Context<'_>, request: Tls12<'_>) -> Result<Reply, Refusal> {
-        let Tls12 { group, share, scheme, .. } = request;
+    pub(crate) fn sign_tls12(
+        &self,
+        context: Context<'_>,
+        request: Tls12<'_>,
+    ) -> Result<Reply, Refusal> {
+        let Tls12 {
+            group,
+            share,
+            scheme,
+            ..
+        } = request;
         let key = context.key(request.key)?;
         require(key.info.tls12, Refusal::Tls12)?;
         let client = ClientHello::parse(request.hello)?;
-        require(client.groups.contains(group.code()) && client.schemes.contains(scheme.code()), Refusal::NotOffered)?;
-        require(group != Group::X25519MlKem768 && share.len() == group.server_share_len(), Refusal::BadShare)?;
+        require(
+            client.groups.contains(group.code()) && client.schemes.contains(scheme.code()),
+            Refusal::NotOffered,
+        )?;
+        require(
+            group != Group::X25519MlKem768 && share.len() == group.server_share_len(),
+            Refusal::BadShare,
+        )?;
 
         // The marker stops an Engine from pushing a TLS 1.3 client down to this (RFC 8446, 4.1.3).
         let random = request.nonce.server_random();
         let [high, low] = group.code().to_be_bytes();
         let parameters = [NAMED_CURVE, high, low, share.len() as u8];
-        let message = &[client.random, &random[..24], b"DOWNGRD\x01", &parameters, share].concat();
+        let message = &[
+            client.random,
+            &random[..24],
+            b"DOWNGRD\x01",
+            &parameters,
+            share,
+        ]
+        .concat();
         let key = &*key.private(&self.crypto)?;
-        let bytes = self.crypto.sign(&[Signing { key, scheme, message }]).pop().ok_or(Refusal::Internal)??;
+        let bytes = self
+            .crypto
+            .sign(&[Signing {
+                key,
+                scheme,
+                message,
+            }])
+            .pop()
+            .ok_or(Refusal::Internal)??;
         let hash = block(digest::digest(&digest::SHA256, message));
         Ok(Reply::Signed(Signature { hash, bytes }))
     }

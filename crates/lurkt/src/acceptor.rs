@@ -3,6 +3,7 @@
 use std::{fmt, io, sync::Arc, time::Duration};
 
 use lurkt_host::Host;
+use lurkt_proto::Request;
 use lurkt_rustls::{AcceptError, Accepting, Engine, Failure, Step};
 use rustls::ServerConnection;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -17,6 +18,8 @@ struct Inner {
     engine: Engine,
     stock: TlsAcceptor,
     host: Arc<dyn Host>,
+    /// Whether the Service can cut this Engine off.
+    revocable: bool,
     deadline: Duration,
 }
 
@@ -24,11 +27,12 @@ impl Acceptor {
     /// How long a handshake may take unless [`Self::with_deadline`] says otherwise.
     pub const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 
-    pub(crate) fn new(engine: Engine, host: Arc<dyn Host>) -> Self {
+    pub(crate) fn new(engine: Engine, host: Arc<dyn Host>, revocable: bool) -> Self {
         Self(Arc::new(Inner {
             stock: engine.plain_config().into(),
             engine,
             host,
+            revocable,
             deadline: Self::DEFAULT_DEADLINE,
         }))
     }
@@ -123,6 +127,8 @@ impl Inner {
             .map(|request| self.host.submit(&request));
         let reply = match pending {
             Some(pending) => Some(pending.await?),
+            // A keyless key resumes without the Service, but not once that has revoked this Engine.
+            None if self.revocable => self.host.submit(&Request::Status).await.map(|_| None)?,
             None => None,
         };
         accepting.finish(reply, configure)

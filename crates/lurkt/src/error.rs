@@ -14,6 +14,18 @@ pub enum Error {
     /// The rustls config cannot be used.
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// The credential file is unusable.
+    #[cfg(feature = "remote")]
+    #[error(transparent)]
+    Credential(#[from] crate::link::CredentialError),
+    /// No address of a remote Service would serve this Engine.
+    #[error("cannot use the remote Service: {0}")]
+    Connect(lurkt_proto::CallError),
+    /// A plain config was asked of a remote Service.
+    #[error(
+        "a plain config would block threads on the network, so it needs a local Service; use `service.acceptor`"
+    )]
+    PlainNeedsLocal,
     /// The builder was given no key.
     #[error("the Service has no key; add one with `.key(Key::files(cert, key))`")]
     NoKeys,

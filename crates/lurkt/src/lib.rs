@@ -28,6 +28,10 @@ mod acceptor;
 mod builder;
 mod directory;
 mod error;
+#[cfg(feature = "remote")]
+pub mod link;
+#[cfg(feature = "remote")]
+mod remote;
 mod self_test;
 mod service;
 
@@ -37,6 +41,8 @@ pub use lurkt_host::{Key, Protection};
 pub use lurkt_proto::{CallError, KeyInfo, KeyKind, Mode, Refusal};
 pub use lurkt_rustls::{AcceptError, ConfigError};
 
+#[cfg(feature = "remote")]
+pub use self::remote::Remote;
 pub use self::{
     acceptor::Acceptor,
     builder::{Builder, Host},

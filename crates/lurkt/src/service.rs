@@ -26,6 +26,15 @@ impl Service {
         Self::builder().key(Key::files(cert, key)).start()
     }
 
+    /// Uses a Service that `lurkt serve` runs, given the file that `lurkt engine add` wrote.
+    ///
+    /// It blocks until the Service has listed its keys. New keys and certificates are picked up
+    /// within a second, and a lost link is opened again.
+    #[cfg(feature = "remote")]
+    pub fn remote(credential: impl AsRef<Path>) -> Result<Self, Error> {
+        crate::Remote::new(crate::link::Credential::load(credential)?).start()
+    }
+
     /// Sets up a Service with several keys, or another host or mode.
     pub fn builder() -> Builder {
         Builder::default()
@@ -101,7 +110,11 @@ impl Service {
     /// compression of the server's certificate are turned off.
     pub fn acceptor(&self, config: ServerConfig) -> Result<Acceptor, Error> {
         self_test::passed()?;
-        Ok(Acceptor::new(self.engine(config)?, self.host.clone()))
+        Ok(Acceptor::new(
+            self.engine(config)?,
+            self.host.clone(),
+            self.is_remote(),
+        ))
     }
 
     /// A config for the stock `TlsAcceptor`, or for a framework that takes one.
@@ -113,6 +126,9 @@ impl Service {
     /// another alert or none, and the caller an [`AcceptError`](crate::AcceptError) inside
     /// `rustls::Error::Other`; a resumption may instead fail as a bad binder or Finished.
     pub fn plain_config(&self, config: ServerConfig) -> Result<Arc<ServerConfig>, Error> {
+        if self.is_remote() {
+            return Err(Error::PlainNeedsLocal);
+        }
         self_test::passed()?;
         Ok(self.engine(config)?.plain_config())
     }
@@ -120,6 +136,10 @@ impl Service {
     /// The host, for requests of one's own.
     pub fn host(&self) -> &Arc<dyn Host> {
         &self.host
+    }
+
+    fn is_remote(&self) -> bool {
+        matches!(self.protection(), Protection::Remote { .. })
     }
 
     pub(crate) fn engine(&self, config: ServerConfig) -> Result<Engine, Error> {

@@ -4,10 +4,7 @@ use std::{
     io::{self, Read, Write},
     os::{fd::OwnedFd, unix::net::UnixStream},
     panic,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::Arc,
     thread,
 };
 
@@ -31,31 +28,32 @@ pub(super) fn run(mut setup: UnixStream, control: OwnedFd) -> io::Result<()> {
     drop(setup);
 
     let service = Arc::new(service.map_err(io::Error::other)?);
-    static LANES: AtomicUsize = AtomicUsize::new(0);
     while let Some(lane) = lane::receive(&control)? {
-        // A lane that is not served is closed, which fails its call.
-        let Some(lane) = lane.filter(|_| LANES.load(Ordering::Relaxed) < MAX_LANES) else {
-            continue;
-        };
-        let service = service.clone();
-        let _ = thread::Builder::new().spawn(move || {
-            LANES.fetch_add(1, Ordering::Relaxed);
-            let _ = serve(&service, lane);
-            LANES.fetch_sub(1, Ordering::Relaxed);
-        });
+        // Each lane's thread holds the Service. A lane that is not served is closed, which fails its call.
+        if let Some(lane) = lane.filter(|_| Arc::strong_count(&service) <= MAX_LANES) {
+            let service = service.clone();
+            let _ = thread::Builder::new().spawn(move || serve(&service, lane));
+        }
     }
     Ok(())
 }
 
 fn start(setup: &mut UnixStream) -> Result<InProcess, Error> {
     sandbox::hide()?;
-    let mut bytes = Vec::new();
+    let mut bytes = zeroize::Zeroizing::new(Vec::new());
     setup.read_to_end(&mut bytes)?;
-    let Setup { settings, keys } = frame::decode(&bytes).map_err(io::Error::other)?;
+    let Setup {
+        settings,
+        keys,
+        secret,
+    } = frame::decode(&bytes).map_err(io::Error::other)?;
     let crypto = Backend::aws_lc_rs();
     // The library sets up its generator on first use, for which it opens files.
     crypto.random(&mut [0; 16]).map_err(io::Error::other)?;
-    let service = InProcess::start(crypto, settings, &keys)?;
+    let service = match secret {
+        Some(secret) => InProcess::operated(crypto, settings, secret)?,
+        None => InProcess::start(crypto, settings, &keys)?,
+    };
     sandbox::confine()?;
     Ok(service)
 }
@@ -69,7 +67,7 @@ fn serve(service: &InProcess, mut socket: UnixStream) -> io::Result<()> {
             .exchange(&input, &mut output)
             .map_err(io::Error::other)?;
         input.clear();
-        lane::write(&mut socket, &output)?;
+        lane::write(&socket, &output)?;
         output.clear();
     }
 }

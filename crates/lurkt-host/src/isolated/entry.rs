@@ -65,7 +65,12 @@ pub(super) fn exit(failed: bool) -> ! {
 fn detach() {
     // SAFETY: before `main` nothing of ours owns a descriptor above 2 or has a signal handler.
     unsafe {
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        // Linux before 5.9 lacks the first way.
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+            for descriptor in 3..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 20) as libc::c_int {
+                libc::close(descriptor);
+            }
+        }
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGPIPE] {
             libc::signal(signal, libc::SIG_IGN);
         }

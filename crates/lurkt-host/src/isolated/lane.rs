@@ -1,12 +1,13 @@
 //! A lane: a Unix socket on which one batch goes and its answers come back, each after its length.
 
 use std::{
-    io::{self, IoSlice, IoSliceMut, Read, Write},
+    io::{self, IoSlice, IoSliceMut, Read},
     mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
         unix::net::UnixStream,
     },
+    time::Duration,
 };
 
 use lurkt_proto::{Buffer, CallError};
@@ -24,6 +25,22 @@ pub(super) struct Lane {
     reader: Reader,
 }
 
+impl Lane {
+    pub(super) fn open(supervisor: &Supervisor, timeout: Duration) -> Result<Self, CallError> {
+        let socket = supervisor.open_lane()?;
+        socket.set_read_timeout(Some(timeout)).map_err(lost)?;
+        socket.set_write_timeout(Some(timeout)).map_err(lost)?;
+        let reader = Reader::new(MAX_ANSWERS);
+        Ok(Self { socket, reader })
+    }
+
+    pub(super) fn exchange(&mut self, input: &[u8], output: &mut Buffer) -> Result<(), CallError> {
+        write(&self.socket, input)
+            .and_then(|()| self.reader.read(&mut self.socket, output))
+            .map_err(lost)
+    }
+}
+
 /// Sends a batch on `idle`, or on a new lane if there is none or its child has died, and waits.
 pub(super) fn exchange(
     supervisor: &Supervisor,
@@ -31,19 +48,12 @@ pub(super) fn exchange(
     input: &[u8],
     output: &mut Buffer,
 ) -> Result<Lane, CallError> {
-    let sent = |mut lane: Lane| write(&mut lane.socket, input).map(|()| lane);
-    let mut lane = match idle.map(sent) {
-        Some(Ok(lane)) => lane,
-        _ => {
-            let socket = supervisor.open_lane()?;
-            socket.set_read_timeout(Some(TIMEOUT)).map_err(lost)?;
-            socket.set_write_timeout(Some(TIMEOUT)).map_err(lost)?;
-            let reader = Reader::new(MAX_ANSWERS);
-            sent(Lane { socket, reader }).map_err(lost)?
-        }
-    };
-    lane.reader.read(&mut lane.socket, output).map_err(lost)?;
-    Ok(lane)
+    if let Some(mut lane) = idle.filter(|lane| write(&lane.socket, input).is_ok()) {
+        lane.reader.read(&mut lane.socket, output).map_err(lost)?;
+        return Ok(lane);
+    }
+    let mut lane = Lane::open(supervisor, TIMEOUT)?;
+    lane.exchange(input, output).map(|()| lane)
 }
 
 /// The error of a call whose lane failed.
@@ -54,23 +64,29 @@ pub(super) fn lost(error: io::Error) -> CallError {
     }
 }
 
-/// The length that goes before `batch`.
-pub(super) fn header(batch: &[u8]) -> [u8; 4] {
-    u32::try_from(batch.len()).unwrap_or(u32::MAX).to_be_bytes()
+/// Writes a batch, in one system call if the socket has room.
+pub(super) fn write(socket: &UnixStream, batch: &[u8]) -> io::Result<()> {
+    let mut sent = 0;
+    while !write_more(socket, batch, &mut sent)? {}
+    Ok(())
 }
 
-/// Writes a batch, in one system call if the socket has room.
-pub(super) fn write(socket: &mut UnixStream, batch: &[u8]) -> io::Result<()> {
-    let header = header(batch);
+/// Writes on from the `sent` bytes of a batch and its length, and says whether that was all.
+pub(super) fn write_more(socket: impl AsFd, batch: &[u8], sent: &mut usize) -> io::Result<bool> {
+    let header = u32::try_from(batch.len()).unwrap_or(u32::MAX).to_be_bytes();
     let mut parts = &mut [IoSlice::new(&header), IoSlice::new(batch)][..];
-    while !parts.is_empty() {
-        match socket.write_vectored(parts) {
-            Ok(written) => IoSlice::advance_slices(&mut parts, written),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
+    IoSlice::advance_slices(&mut parts, *sent);
+    // Without the flag, a child's death would kill a program that does not ignore SIGPIPE.
+    let send = || {
+        rustix::net::sendmsg(
+            &socket,
+            parts,
+            &mut SendAncillaryBuffer::default(),
+            SendFlags::NOSIGNAL,
+        )
+    };
+    *sent += rustix::io::retry_on_intr(send)?;
+    Ok(*sent == header.len() + batch.len())
 }
 
 /// Reads batches, in one system call if they are of usual size, and wipes what it has passed on.

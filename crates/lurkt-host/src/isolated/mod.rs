@@ -14,13 +14,14 @@ mod workers;
 use std::{
     num::NonZeroUsize,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use lurkt_proto::{CallError, KeyInfo, Reply, Request, admin::Settings};
 use serde::{Deserialize, Serialize};
 
 use self::{lane::Lane, supervisor::Supervisor, workers::Workers};
-use crate::{Error, Host, Key, Pending, Protection, call_alone, lock};
+use crate::{Error, Host, Key, Pending, Protection, StateSecret, call_alone, lock};
 
 /// The default host. It needs no second program and no privilege.
 pub struct Isolated {
@@ -35,8 +36,35 @@ impl Isolated {
     ///
     /// Each tokio runtime keeps up to `workers` batches in the child at once.
     pub fn start(settings: Settings, keys: &[Key], workers: NonZeroUsize) -> Result<Self, Error> {
-        let keys = keys.to_vec();
-        let supervisor = Supervisor::start(Setup { settings, keys })?;
+        Self::run(
+            Setup {
+                settings,
+                keys: keys.to_vec(),
+                secret: None,
+            },
+            workers,
+        )
+    }
+
+    /// Starts a child with no keys of its own, which can be given a state and serve links. After
+    /// a restart it refuses links with `NoState` until it has been given the state again.
+    pub fn operated(
+        settings: Settings,
+        secret: StateSecret,
+        workers: NonZeroUsize,
+    ) -> Result<Self, Error> {
+        Self::run(
+            Setup {
+                settings,
+                keys: Vec::new(),
+                secret: Some(secret),
+            },
+            workers,
+        )
+    }
+
+    fn run(setup: Setup, workers: NonZeroUsize) -> Result<Self, Error> {
+        let supervisor = Supervisor::start(setup)?;
         Ok(Self {
             workers: Workers::new(supervisor.clone(), workers),
             supervisor,
@@ -70,6 +98,12 @@ impl Host for Isolated {
             Ok(())
         })
     }
+
+    fn call_within(&self, request: &Request<'_>, timeout: Duration) -> Result<Reply, CallError> {
+        call_alone(request, |input, output| {
+            Lane::open(&self.supervisor, timeout)?.exchange(input, output)
+        })
+    }
 }
 
 impl Drop for Isolated {
@@ -83,6 +117,7 @@ impl Drop for Isolated {
 struct Setup {
     settings: Settings,
     keys: Vec<Key>,
+    secret: Option<StateSecret>,
 }
 
 /// What the child tells the parent, once it is confined or has failed.

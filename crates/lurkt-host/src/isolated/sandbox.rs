@@ -48,7 +48,7 @@ fn filter() -> Result<BpfProgram, Box<dyn std::error::Error>> {
 const ALLOWED: &[libc::c_long] = &[
     libc::SYS_read,
     libc::SYS_write,
-    libc::SYS_writev,
+    libc::SYS_sendmsg,
     libc::SYS_recvfrom,
     libc::SYS_recvmsg,
     libc::SYS_sendto,

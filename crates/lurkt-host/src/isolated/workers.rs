@@ -1,7 +1,7 @@
 //! Tasks that carry the calls of a tokio runtime to the child, with no thread in between.
 
 use std::{
-    io::{self, IoSlice},
+    io,
     num::NonZeroUsize,
     sync::{Arc, Mutex, Weak},
 };
@@ -9,7 +9,7 @@ use std::{
 use arc_swap::ArcSwap;
 use lurkt_proto::{Buffer, CallError, Request};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncReadExt, Interest},
     net::UnixStream,
     runtime::{Handle, Id},
     sync::Notify,
@@ -143,8 +143,8 @@ struct Worker {
 
 impl Worker {
     async fn exchange(&mut self, batch: &[u8], answers: &mut Buffer) -> Result<(), CallError> {
-        let socket = if let Some(mut socket) = self.socket.take()
-            && write(&mut socket, batch).await.is_ok()
+        let socket = if let Some(socket) = self.socket.take()
+            && write(&socket, batch).await.is_ok()
         {
             socket
         } else {
@@ -157,8 +157,8 @@ impl Worker {
     async fn write_to_new_lane(&self, batch: &[u8]) -> Result<UnixStream, CallError> {
         let socket = self.supervisor.open_lane()?;
         socket.set_nonblocking(true).map_err(lane::lost)?;
-        let mut socket = UnixStream::from_std(socket).map_err(lane::lost)?;
-        write(&mut socket, batch).await.map_err(lane::lost)?;
+        let socket = UnixStream::from_std(socket).map_err(lane::lost)?;
+        write(&socket, batch).await.map_err(lane::lost)?;
         Ok(socket)
     }
 
@@ -176,12 +176,13 @@ impl Worker {
     }
 }
 
-async fn write(socket: &mut UnixStream, batch: &[u8]) -> io::Result<()> {
-    let header = lane::header(batch);
-    let mut parts = &mut [IoSlice::new(&header), IoSlice::new(batch)][..];
-    while !parts.is_empty() {
-        let written = socket.write_vectored(parts).await?;
-        IoSlice::advance_slices(&mut parts, written);
-    }
+async fn write(socket: &UnixStream, batch: &[u8]) -> io::Result<()> {
+    let mut sent = 0;
+    while !socket
+        .async_io(Interest::WRITABLE, || {
+            lane::write_more(socket, batch, &mut sent)
+        })
+        .await?
+    {}
     Ok(())
 }

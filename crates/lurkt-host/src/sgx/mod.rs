@@ -20,7 +20,11 @@ use self::{
     image::Image,
     instance::{Fault, Instance},
 };
-use crate::{Error, Host, Key, Pending, Protection, keys, pool::Pool, queue::Batch};
+use crate::{
+    Error, Host, Key, Pending, Protection, keys,
+    pool::Pool,
+    queue::{Batch, TIMEOUT},
+};
 
 /// A host with a fixed set of worker threads, each of which makes one ECALL at a time.
 pub struct Sgx {
@@ -86,7 +90,11 @@ impl Host for Sgx {
     }
 
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
-        self.submit(request).wait()
+        self.call_within(request, TIMEOUT)
+    }
+
+    fn call_within(&self, request: &Request<'_>, timeout: Duration) -> Result<Reply, CallError> {
+        self.submit(request).wait(timeout)
     }
 }
 
@@ -156,6 +164,7 @@ impl Keeper {
             instance.call(&Request::Admin(Admin::AddKey {
                 name: &key.name,
                 mode: key.mode,
+                tls12: key.tls12,
                 source: KeySource::Sealed(blob),
                 chain: key.chain.clone(),
             }))?;

@@ -15,10 +15,12 @@ pub(super) struct GroupHook {
 }
 
 impl SupportedKxGroup for GroupHook {
+    /// A server calls this only in TLS 1.2.
     fn start(&self) -> Result<Box<dyn ActiveKeyExchange>, Error> {
-        Err(Error::General(
-            "lurkt's provider is for servers only".into(),
-        ))
+        let exchange = pass::with(|pass| pass.start_tls12(self.group, self.base));
+        exchange
+            .ok_or_else(super::unbound)?
+            .map_err(AcceptError::into_tls)
     }
 
     fn start_and_complete(&self, peer: &[u8]) -> Result<CompletedKeyExchange, Error> {
@@ -32,9 +34,16 @@ impl SupportedKxGroup for GroupHook {
         self.base.name()
     }
 
-    /// Leaves rustls only the group that the resolver chose.
+    /// Leaves rustls only the group that the resolver chose, and none for a version that the key
+    /// does not serve. No earlier hook is told the version.
     fn usable_for_version(&self, version: ProtocolVersion) -> bool {
-        let chosen = pass::with(|pass| pass.notes.choice.as_ref()?.group).flatten();
-        self.base.usable_for_version(version) && chosen.is_none_or(|chosen| chosen == self.name())
+        let wanted = |pass: &mut pass::Pass| {
+            let tls13 = version == ProtocolVersion::TLSv1_3;
+            pass.is_tls13 = tls13;
+            let chosen = pass.notes.choice.as_ref().and_then(|choice| choice.group);
+            let chosen = chosen.filter(|group| tls13 || !group.post_quantum_secure());
+            (tls13 || pass.allows_tls12()) && chosen.is_none_or(|chosen| chosen == self.name())
+        };
+        self.base.usable_for_version(version) && pass::with(wanted).unwrap_or(true)
     }
 }

@@ -13,13 +13,16 @@ use std::sync::{Mutex, PoisonError};
 
 use lurkt_proto::{Group, Suite};
 use rustls::{
-    CipherSuiteCommon, SupportedCipherSuite, Tls13CipherSuite,
+    CipherSuiteCommon, SupportedCipherSuite, Tls12CipherSuite, Tls13CipherSuite,
     crypto::{CryptoProvider, SecureRandom, SupportedKxGroup},
 };
 
 use self::{exchange::GroupHook, hkdf::HkdfHook, random::RandomHook, transcript::HashHook};
 pub(crate) use self::{
-    key_log::KeyLogHook, resolver::ResolverHook, signer::HeldKey, tickets::TicketHook,
+    key_log::KeyLogHook,
+    resolver::ResolverHook,
+    signer::{HeldKey, held},
+    tickets::TicketHook,
 };
 
 /// Stands for a secret that the Engine does not have. No real secret of a suite is this long.
@@ -78,16 +81,26 @@ struct Wrapped {
 }
 
 fn wrap_suite(base: SupportedCipherSuite) -> Option<SupportedCipherSuite> {
-    let base = base.tls13()?;
+    let common = |base: &CipherSuiteCommon, suite| CipherSuiteCommon {
+        hash_provider: leak(HashHook {
+            base: base.hash_provider,
+            suite,
+        }),
+        ..*base
+    };
+    let base = match base {
+        SupportedCipherSuite::Tls13(base) => base,
+        SupportedCipherSuite::Tls12(base) => {
+            let common = common(&base.common, None);
+            return Some(SupportedCipherSuite::Tls12(leak(Tls12CipherSuite {
+                common,
+                ..*base
+            })));
+        }
+    };
     let suite = Suite::from_code(base.common.suite.into())?;
     Some(SupportedCipherSuite::Tls13(leak(Tls13CipherSuite {
-        common: CipherSuiteCommon {
-            hash_provider: leak(HashHook {
-                base: base.common.hash_provider,
-                suite,
-            }),
-            ..base.common
-        },
+        common: common(&base.common, Some(suite)),
         hkdf_provider: leak(HkdfHook {
             base: base.hkdf_provider,
             suite,
@@ -115,9 +128,10 @@ fn same(a: &CryptoProvider, b: &CryptoProvider) -> bool {
 
 /// Whether `part` has `whole`'s generator, and only suites and groups of `whole`'s.
 fn within(part: &CryptoProvider, whole: &CryptoProvider) -> bool {
-    let suite = |a: &SupportedCipherSuite, b: &SupportedCipherSuite| match (a.tls13(), b.tls13()) {
-        (Some(a), Some(b)) => std::ptr::eq(a, b),
-        _ => a == b,
+    let suite = |a: &SupportedCipherSuite, b: &SupportedCipherSuite| match (*a, *b) {
+        (SupportedCipherSuite::Tls13(a), SupportedCipherSuite::Tls13(b)) => std::ptr::eq(a, b),
+        (SupportedCipherSuite::Tls12(a), SupportedCipherSuite::Tls12(b)) => std::ptr::eq(a, b),
+        _ => false,
     };
     std::ptr::eq(part.secure_random, whole.secure_random)
         && part

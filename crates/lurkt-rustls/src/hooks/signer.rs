@@ -17,7 +17,7 @@ pub(crate) struct HeldKey(pub(crate) Arc<KeyInfo>);
 /// The Service's key behind `key`, if it is a [`HeldKey`].
 ///
 /// rustls's trait has no downcast, so the key names itself when it is asked for no scheme.
-pub(super) fn held(key: &dyn SigningKey) -> Option<Arc<KeyInfo>> {
+pub(crate) fn held(key: &dyn SigningKey) -> Option<Arc<KeyInfo>> {
     ASKED.take();
     key.choose_scheme(&[]);
     ASKED.take()
@@ -32,7 +32,9 @@ impl SigningKey for HeldKey {
         if offered.is_empty() {
             ASKED.set(Some(self.0.clone()));
         }
-        let mut schemes = self.0.kind.schemes().iter();
+        // rustls offers PKCS#1 signatures only in TLS 1.2.
+        let older = self.0.kind.x509_scheme();
+        let mut schemes = self.0.kind.schemes().iter().chain([&older]);
         let scheme = schemes.find(|scheme| offered.contains(&scheme.code().into()))?;
         Some(Box::new(SignerHook(*scheme)))
     }

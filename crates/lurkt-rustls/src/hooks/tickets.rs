@@ -42,6 +42,7 @@ impl ProducesTickets for TicketHook {
                 pass.role,
                 Role::Scout(Scout::Resumed { .. }) | Role::Plain(_)
             );
+            let looks_up = looks_up && pass.is_tls13;
             (index, looks_up, pass.notes.mode() == Some(Mode::Keyless))
         })?;
         if looks_up {

@@ -11,7 +11,8 @@ use crate::pass;
 
 pub(super) struct HashHook {
     pub(super) base: &'static dyn Hash,
-    pub(super) suite: Suite,
+    /// `None` in TLS 1.2.
+    pub(super) suite: Option<Suite>,
 }
 
 impl Hash for HashHook {
@@ -45,10 +46,10 @@ impl Hash for HashHook {
 /// Lives as long as rustls's handshake does, and clears the thread's state when that ends.
 struct Transcript {
     hash: Box<dyn Context>,
-    suite: Suite,
+    suite: Option<Suite>,
     /// The first ClientHello, between a HelloRetryRequest and the second.
     retried: Option<Vec<u8>>,
-    /// Until the server's Finished.
+    /// Until the end of the server's first flight.
     recording: bool,
     /// Whether another transcript has taken over, at a HelloRetryRequest.
     replaced: bool,
@@ -59,11 +60,17 @@ impl Context for Transcript {
         self.hash.update(message);
         if self.recording {
             pass::with(|pass| pass.record(self.suite, message, &mut self.retried));
-            match message.first().copied().map(HandshakeType::from) {
-                Some(HandshakeType::MessageHash) => pass::end_plain(),
-                Some(HandshakeType::Finished) => self.recording = false,
-                _ => {}
+        }
+        match message.first().copied().map(HandshakeType::from) {
+            Some(HandshakeType::MessageHash) => pass::end_plain(),
+            Some(HandshakeType::ServerHelloDone) if self.recording => {
+                self.recording = false;
+                pass::end_plain();
             }
+            // Tickets follow the client's Finished, and TLS 1.2 gets none.
+            Some(HandshakeType::Finished) if self.suite.is_none() => tickets::begin(None),
+            Some(HandshakeType::Finished) => self.recording = false,
+            _ => {}
         }
     }
 

@@ -54,6 +54,7 @@ fn enter(notes: Notes, role: Role) {
             notes,
             role,
             wants_random: false,
+            is_tls13: false,
         })
     });
 }

@@ -3,12 +3,14 @@
 mod current;
 mod notes;
 mod plain;
+mod tls12;
 
 use std::sync::Arc;
 
 use lurkt_proto::{
     Block, Closing, Group, Mode, Opening, Scheme, Signature, Suite, Traffic, hello::ClientHello,
 };
+use ring::digest::{SHA256, digest};
 use rustls::crypto::{CompletedKeyExchange, SecureRandom, SupportedKxGroup};
 
 pub(crate) use self::{
@@ -23,6 +25,8 @@ pub(crate) struct Pass {
     pub(crate) role: Role,
     /// Whether the next 32 random bytes are the server random.
     pub(crate) wants_random: bool,
+    /// Whether rustls has chosen TLS 1.3.
+    pub(crate) is_tls13: bool,
 }
 
 pub(crate) enum Role {
@@ -83,7 +87,12 @@ impl Pass {
     }
 
     /// Notes a message that enters the transcript before CertificateVerify.
-    pub(crate) fn record(&mut self, suite: Suite, message: &[u8], retried: &mut Option<Vec<u8>>) {
+    pub(crate) fn record(
+        &mut self,
+        suite: Option<Suite>,
+        message: &[u8],
+        retried: &mut Option<Vec<u8>>,
+    ) {
         if !matches!(self.role, Role::Replay(..)) {
             self.notes.record(suite, message, retried);
         }
@@ -200,6 +209,8 @@ impl Pass {
         if let Role::Plain(plain) = &mut self.role {
             plain.close(&self.notes)?;
         }
+        let tls12 = self.notes.tls12.is_some().then(|| digest(&SHA256, message));
+        let message = tls12.as_ref().map_or(message, AsRef::as_ref);
         let answers = self.answers().ok_or(rustls::Error::HandshakeNotComplete)?;
         match answers.signature.take() {
             Some(signature) if message.ends_with(&signature.hash) => Ok(signature.bytes),

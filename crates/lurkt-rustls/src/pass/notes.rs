@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lurkt_proto::{
-    Buffer, Exchange, Flight, Group, Hello, KeyInfo, Mode, Nonce, Scheme, Suite, hello::ClientHello,
+    Buffer, Exchange, Flight, Group, Handshake, Hello, KeyInfo, Mode, Nonce, Request, Resumption,
+    Scheme, Suite, hello::ClientHello,
 };
 use rustls::{
     HandshakeType, NamedGroup,
@@ -23,7 +24,11 @@ pub(crate) struct Notes {
     pub(crate) ticket: Option<Ticket>,
     pub(crate) retried: Option<Vec<u8>>,
     pub(crate) hello: Vec<u8>,
+    /// The TLS 1.3 suite.
     pub(crate) suite: Option<Suite>,
+    pub(crate) tls12: Option<super::tls12::Exchange>,
+    /// Whether the client can only do TLS 1.2, and the key does not.
+    pub(crate) refused_tls12: bool,
     /// Set once the key share is fixed.
     pub(crate) group: Option<Group>,
     /// The Engine's own key exchange, outside active mode.
@@ -58,11 +63,16 @@ impl Notes {
     }
 
     /// `retried` carries a first ClientHello to the second, which may come on another thread.
-    pub(crate) fn record(&mut self, suite: Suite, message: &[u8], retried: &mut Option<Vec<u8>>) {
+    pub(crate) fn record(
+        &mut self,
+        suite: Option<Suite>,
+        message: &[u8],
+        retried: &mut Option<Vec<u8>>,
+    ) {
         match message.first().copied().map(HandshakeType::from) {
             // The hellos are settled once the key share is, and a second scout leaves them be.
             Some(HandshakeType::ClientHello) if self.group.is_none() => {
-                self.suite = Some(suite);
+                self.suite = suite;
                 self.retried = retried.take();
                 self.hello = message.to_vec();
             }
@@ -89,6 +99,30 @@ impl Notes {
         random.fill(&mut nonce.0)?;
         self.random = nonce.server_random();
         Ok(nonce)
+    }
+
+    /// The request for a whole handshake.
+    pub(crate) fn request<'a>(
+        &'a self,
+        nonce: Nonce,
+        resumption: Option<Resumption<'a>>,
+        tickets: u8,
+    ) -> Result<Request<'a>, AcceptError> {
+        match self.tls12_request(&nonce) {
+            Some(request) => Ok(request),
+            None => Ok(Request::Handshake(Handshake {
+                hello: self.hello(nonce)?,
+                exchange: self.exchange(),
+                full: self.flight(),
+                resumption,
+                tickets,
+            })),
+        }
+    }
+
+    /// Whether the Service does nothing but sign.
+    pub(crate) fn only_signs(&self) -> bool {
+        self.tls12.is_some() || self.mode() == Some(Mode::Keyless)
     }
 
     pub(crate) fn hello(&self, nonce: Nonce) -> Result<Hello<'_>, AcceptError> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use lurkt_proto::{Block, CallError, Handshake, Mode, Nonce, Reply, Request, Suite, TicketId};
+use lurkt_proto::{Block, CallError, Mode, Nonce, Reply, Request, Suite, TicketId};
 
 use super::{Answers, Notes};
 use crate::{AcceptError, engine::Shared};
@@ -59,7 +59,7 @@ impl Plain {
             return Ok(());
         }
         let request = Request::Open {
-            hello: notes.hello(self.nonce.take().ok_or(AcceptError::Mismatch)?)?,
+            hello: notes.hello(self.take_nonce()?)?,
             exchange: notes.exchange(),
             resume: self.resume.filter(|_| notes.offers_psk_dhe()),
         };
@@ -83,13 +83,7 @@ impl Plain {
                 flight: notes.flight(),
                 tickets: self.shared()?.tickets,
             },
-            None => Request::Handshake(Handshake {
-                hello: notes.hello(self.nonce.take().ok_or(AcceptError::Mismatch)?)?,
-                exchange: notes.exchange(),
-                full: notes.flight(),
-                resumption: None,
-                tickets: 0,
-            }),
+            None => notes.request(self.take_nonce()?, None, 0)?,
         };
         match self.call(&request)? {
             Reply::Closed(closing) => self.answers.close(closing),
@@ -97,6 +91,13 @@ impl Plain {
             _ => return Err(CallError::BadReply.into()),
         }
         Ok(())
+    }
+
+    /// Wipes the nonce where it lies, which moving it out of the thread's state would not.
+    fn take_nonce(&mut self) -> Result<Nonce, AcceptError> {
+        let nonce = self.nonce.clone();
+        self.nonce = None;
+        nonce.ok_or(AcceptError::Mismatch)
     }
 
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {

@@ -27,8 +27,17 @@ pub(super) struct Pending {
 
 impl Service {
     /// Answers the one frame in `input`, if there is one, or starts to store its change.
-    pub(super) fn administer(&self, context: Context<'_>, link: u64, input: &[u8], answers: &mut Buffer, turn: &mut Turn) {
-        let Some(Ok(frame)) = frame::split(input, usize::MAX).next() else { return };
+    pub(super) fn administer(
+        &self,
+        context: Context<'_>,
+        link: u64,
+        input: &[u8],
+        answers: &mut Buffer,
+        turn: &mut Turn,
+    ) {
+        let Some(Ok(frame)) = frame::split(input, usize::MAX).next() else {
+            return;
+        };
         let Ok(Request::Admin(request)) = frame.decode() else {
             return self.answer(context, input, 1, answers, Some(&mut turn.events));
         };
@@ -38,7 +47,9 @@ impl Service {
             let mut pending = state.links.pending.try_lock().ok_or(Refusal::Busy)?;
             require(pending.is_none(), Refusal::Busy)?;
             let plan = self.plan(context, request)?;
-            let Some(change) = plan.change else { return Ok(Some(plan.reply)) };
+            let Some(change) = plan.change else {
+                return Ok(Some(plan.reply));
+            };
             let (entry, record) = state.record(self, change)?;
             // A revocation does not wait for the disk, which may be full.
             if let Change::Member { id, member } = frame::decode(&entry.change)?
@@ -48,7 +59,13 @@ impl Service {
                 turn.cut = Some(id);
             }
             turn.store = Some(record);
-            *pending = Some(Pending { link, request: frame.id, entry, reply: plan.reply, event: event.clone() });
+            *pending = Some(Pending {
+                link,
+                request: frame.id,
+                entry,
+                reply: plan.reply,
+                event: event.clone(),
+            });
             Ok(None)
         };
         if let Some(answer) = start().transpose() {
@@ -67,11 +84,19 @@ impl Service {
         drop(slot);
         let answer = require(stored == Stored::Durably, Refusal::NotStored).map(|()| pending.reply);
         let (mut turn, mut answer_frame) = (Turn::default(), Buffer::default());
-        conclude(pending.request, &answer, pending.event, &mut answer_frame, &mut turn);
-        state.links.with(pending.link, &mut turn, |_, turn, answers| {
-            (*answers, turn.more) = (answer_frame, true);
-            Ok(())
-        });
+        conclude(
+            pending.request,
+            &answer,
+            pending.event,
+            &mut answer_frame,
+            &mut turn,
+        );
+        state
+            .links
+            .with(pending.link, &mut turn, |_, turn, answers| {
+                (*answers, turn.more) = (answer_frame, true);
+                Ok(())
+            });
         Ok(turn)
     }
 }
@@ -87,20 +112,35 @@ fn conclude(request: u32, answer: &Answer, event: Event, answers: &mut Buffer, t
 /// The event of a request that succeeds. Only valid names reach the host's log.
 fn describe(request: &Admin<'_>) -> Event {
     let (action, tenant, name) = match *request {
-        Admin::AddKey { name, source: KeySource::Generate(_), .. } => (Action::GenerateKey, None, name),
+        Admin::AddKey {
+            name,
+            source: KeySource::Generate(_),
+            ..
+        } => (Action::GenerateKey, None, name),
         Admin::AddKey { name, .. } => (Action::ImportKey, None, name),
         Admin::InstallChain { name, .. } => (Action::InstallChain, None, name),
         Admin::SignX509 { name, .. } => (Action::SignX509, None, name),
         Admin::AllowTls12 { name, .. } => (Action::SetKey, None, name),
         Admin::RemoveKey { name } => (Action::RemoveKey, None, name),
-        Admin::AddMember { name, role: Role::Admin, .. } => (Action::AddAdmin, None, name),
+        Admin::AddMember {
+            name,
+            role: Role::Admin,
+            ..
+        } => (Action::AddAdmin, None, name),
         Admin::AddMember { name, .. } => (Action::AddEngine, None, name),
         Admin::SetGrant { name, .. } => (Action::SetGrant, None, name),
         Admin::Revoke { tenant, name } => (Action::Revoke, tenant, name),
         Admin::AddTenant { tenant, admin, .. } => (Action::AddTenant, Some(tenant), admin),
         _ => (Action::Request, None, ""),
     };
-    let names = tenant.into_iter().chain([name]).filter(|name| check_name(name).is_ok());
+    let names = tenant
+        .into_iter()
+        .chain([name])
+        .filter(|name| check_name(name).is_ok());
     let subject: String = names.collect::<alloc::vec::Vec<_>>().join("/");
-    Event { action, subject, refusal: None }
+    Event {
+        action,
+        subject,
+        refusal: None,
+    }
 }

@@ -46,7 +46,12 @@ impl Links {
     }
 
     /// Runs `f` on an open link and sends the answers that it gives. An error closes the link.
-    fn with(&self, id: u64, turn: &mut Turn, f: impl FnOnce(&mut Link, &mut Turn, &mut Buffer) -> Result<(), Refusal>) {
+    fn with(
+        &self,
+        id: u64,
+        turn: &mut Turn,
+        f: impl FnOnce(&mut Link, &mut Turn, &mut Buffer) -> Result<(), Refusal>,
+    ) {
         let link = self.open.find(&id.to_string());
         match link.as_ref().and_then(|link| link.try_lock()) {
             Some(mut link) => link.run(turn, f),
@@ -79,7 +84,9 @@ impl Service {
                 requests: Buffer::default(),
                 seat: None,
             };
-            links.open.insert(&id.to_string(), Arc::new(Mutex::new(link)));
+            links
+                .open
+                .insert(&id.to_string(), Arc::new(Mutex::new(link)));
         }
         let mut turn = Turn::default();
         links.with(id, &mut turn, |link, turn, answers| {
@@ -94,7 +101,11 @@ impl Service {
                 tenant: &seat.tenant,
                 account: Some(&seat.account),
             };
-            let most = if seat.admin { 1 } else { limits::BATCH_REQUESTS };
+            let most = if seat.admin {
+                1
+            } else {
+                limits::BATCH_REQUESTS
+            };
             let (count, len) = crate::measure(&link.requests, most)?;
             let requests = &link.requests[..len];
             match seat.admin {
@@ -118,7 +129,11 @@ struct Link {
 }
 
 impl Link {
-    fn run(&mut self, turn: &mut Turn, f: impl FnOnce(&mut Self, &mut Turn, &mut Buffer) -> Result<(), Refusal>) {
+    fn run(
+        &mut self,
+        turn: &mut Turn,
+        f: impl FnOnce(&mut Self, &mut Turn, &mut Buffer) -> Result<(), Refusal>,
+    ) {
         let mut answers = Buffer::default();
         if let Err(refusal) = f(self, turn, &mut answers) {
             answers.clear();
@@ -127,13 +142,24 @@ impl Link {
             (turn.close, turn.more) = (true, false);
         }
         if !answers.is_empty() {
-            turn.close |= self.tls.pump(&mut self.requests, &answers, &mut turn.output) != Ok(true);
+            turn.close |= self
+                .tls
+                .pump(&mut self.requests, &answers, &mut turn.output)
+                != Ok(true);
         }
     }
 
     fn receive(&mut self, input: &[u8], turn: &mut Turn) -> Result<(), Refusal> {
-        let room = limits::LINK_INPUT + if self.seat.is_some() { limits::FRAME + limits::LINK_INPUT } else { 0 };
-        require(self.tls.incoming.len() + self.requests.len() + input.len() <= room, Refusal::TooLarge)?;
+        let room = limits::LINK_INPUT
+            + if self.seat.is_some() {
+                limits::FRAME + limits::LINK_INPUT
+            } else {
+                0
+            };
+        require(
+            self.tls.incoming.len() + self.requests.len() + input.len() <= room,
+            Refusal::TooLarge,
+        )?;
         self.tls.incoming.extend(input);
         turn.close = !self.tls.pump(&mut self.requests, &[], &mut turn.output)?;
         Ok(())
@@ -142,13 +168,26 @@ impl Link {
     /// Seats the peer, if its handshake is over. Its requests wait for the next turn, so that the
     /// host knows whose they are.
     fn authenticate(&mut self, service: &Service, turn: &mut Turn) -> Result<(), Refusal> {
-        let Some(key) = self.tls.peer() else { return Ok(()) };
+        let Some(key) = self.tls.peer() else {
+            return Ok(());
+        };
         let (tenant, account) = service.state()?.seat(key).ok_or(Refusal::Unauthorised)?;
         let (id, member) = (account.id, account.member());
         let admin = member.role == Role::Admin;
-        turn.peer = Some(Peer { id, tenant: member.tenant, name: member.name, admin });
+        turn.peer = Some(Peer {
+            id,
+            tenant: member.tenant,
+            name: member.name,
+            admin,
+        });
         let others = account.links.fetch_add(1, SeqCst);
-        self.seat.insert(Seat { tenant, account, admin }).check()?;
+        self.seat
+            .insert(Seat {
+                tenant,
+                account,
+                admin,
+            })
+            .check()?;
         require(others < limits::MEMBER_LINKS, Refusal::Quota)?;
         turn.events.push(link_event(None));
         turn.more = true;

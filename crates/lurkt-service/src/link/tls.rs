@@ -9,7 +9,8 @@ use lurkt_proto::{
     link::{PROTOCOL, PublicKey},
 };
 use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, NamedGroup, ServerConfig, SignatureScheme,
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, NamedGroup, ServerConfig,
+    SignatureScheme,
     client::danger::HandshakeSignatureValid,
     crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key},
     pki_types::{CertificateDer, UnixTime},
@@ -23,16 +24,26 @@ use rustls::{
 };
 
 /// TLS 1.3 with X25519MLKEM768, raw public keys on both sides, and no resumption.
-pub(super) fn config(crypto: &Backend, identity: &PrivateKey) -> Result<Arc<ServerConfig>, Refusal> {
+pub(super) fn config(
+    crypto: &Backend,
+    identity: &PrivateKey,
+) -> Result<Arc<ServerConfig>, Refusal> {
     let mut provider = CryptoProvider::clone(crypto.provider());
-    provider.kx_groups.retain(|group| group.name() == NamedGroup::X25519MLKEM768);
+    provider
+        .kx_groups
+        .retain(|group| group.name() == NamedGroup::X25519MLKEM768);
     let verifier = Arc::new(AnyKey(provider.signature_verification_algorithms));
-    let key = CertifiedKey::new(vec![identity.spki().to_vec().into()], identity.signer().clone());
+    let key = CertifiedKey::new(
+        vec![identity.spki().to_vec().into()],
+        identity.signer().clone(),
+    );
     let mut config = ServerConfig::builder_with_details(Arc::new(provider), Arc::new(NoClock))
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(|_| Refusal::Internal)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(Arc::new(key))));
+        .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(Arc::new(
+            key,
+        ))));
     config.alpn_protocols = vec![PROTOCOL.to_vec()];
     config.send_tls13_tickets = 0;
     config.cert_decompressors.clear();
@@ -55,17 +66,26 @@ impl Tls {
 
     /// The key that the peer has proved to hold, once the handshake is over.
     pub(super) fn peer(&self) -> Option<PublicKey> {
-        let key = self.connection.peer_certificates().filter(|_| !self.connection.is_handshaking());
+        let key = self
+            .connection
+            .peer_certificates()
+            .filter(|_| !self.connection.is_handshaking());
         PublicKey::from_spki(key?.first()?)
     }
 
     /// Decrypts what has come in to `received`, and encrypts `send` to `output`.
     ///
     /// Returns whether the peer is still there.
-    pub(super) fn pump(&mut self, received: &mut Buffer, send: &[u8], output: &mut Vec<u8>) -> Result<bool, Refusal> {
+    pub(super) fn pump(
+        &mut self,
+        received: &mut Buffer,
+        send: &[u8],
+        output: &mut Vec<u8>,
+    ) -> Result<bool, Refusal> {
         let mut failed = false;
         loop {
-            let UnbufferedStatus { discard, state } = self.connection.process_tls_records(&mut self.incoming);
+            let UnbufferedStatus { discard, state } =
+                self.connection.process_tls_records(&mut self.incoming);
             let end = match state {
                 Ok(ConnectionState::EncodeTlsData(mut record)) => {
                     append(output, |room| match record.encode(room) {
@@ -92,7 +112,9 @@ impl Tls {
                     })?;
                     Some(Ok(true))
                 }
-                Ok(ConnectionState::WriteTraffic(_) | ConnectionState::BlockedHandshake) => Some(Ok(true)),
+                Ok(ConnectionState::WriteTraffic(_) | ConnectionState::BlockedHandshake) => {
+                    Some(Ok(true))
+                }
                 Ok(_) => Some(Ok(false)),
                 // Once more, for the alert.
                 Err(_) => {
@@ -109,9 +131,15 @@ impl Tls {
 }
 
 /// Appends what `write` writes. Given no room, it fails with the room that it needs.
-fn append(output: &mut Vec<u8>, mut write: impl FnMut(&mut [u8]) -> Result<usize, Option<usize>>) -> Result<(), Refusal> {
+fn append(
+    output: &mut Vec<u8>,
+    mut write: impl FnMut(&mut [u8]) -> Result<usize, Option<usize>>,
+) -> Result<(), Refusal> {
     let start = output.len();
-    output.resize(start + write(&mut []).err().flatten().ok_or(Refusal::Internal)?, 0);
+    output.resize(
+        start + write(&mut []).err().flatten().ok_or(Refusal::Internal)?,
+        0,
+    );
     let len = write(&mut output[start..]).map_err(|_| Refusal::Internal)?;
     output.truncate(start + len);
     Ok(())
@@ -123,16 +151,31 @@ fn append(output: &mut Vec<u8>, mut write: impl FnMut(&mut [u8]) -> Result<usize
 struct AnyKey(WebPkiSupportedAlgorithms);
 
 impl ClientCertVerifier for AnyKey {
-    fn verify_client_cert(&self, key: &CertificateDer<'_>, _: &[CertificateDer<'_>], _: UnixTime) -> Result<ClientCertVerified, Error> {
+    fn verify_client_cert(
+        &self,
+        key: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
         PublicKey::from_spki(key).ok_or(CertificateError::BadEncoding)?;
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], key: &CertificateDer<'_>, signature: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        key: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls13_signature_with_raw_key(message, &key.as_ref().into(), signature, &self.0)
     }
 
-    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer<'_>, _: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         Err(CertificateError::BadSignature.into())
     }
 

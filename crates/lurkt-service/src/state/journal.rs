@@ -52,12 +52,21 @@ impl Journal {
     }
 
     /// Makes the record for a change. It does not count until the host has stored it.
-    pub(super) fn record(&mut self, salt: Salt, change: Buffer) -> Result<(Entry, Record), Refusal> {
+    pub(super) fn record(
+        &mut self,
+        salt: Salt,
+        change: Buffer,
+    ) -> Result<(Entry, Record), Refusal> {
         let entry = self.entry(salt, change)?;
         self.sequence += 1;
         let mut content = Buffer::default();
-        frame::encode(&mut content, &(self.sequence, self.digest_with(&entry), &*entry.change));
-        let bytes = [&[VERSION], &*self.key.seal(salt, content)?].concat().into();
+        frame::encode(
+            &mut content,
+            &(self.sequence, self.digest_with(&entry), &*entry.change),
+        );
+        let bytes = [&[VERSION], &*self.key.seal(salt, content)?]
+            .concat()
+            .into();
         let id = entry.id;
         Ok((entry, Record { id, bytes }))
     }
@@ -92,7 +101,9 @@ impl Journal {
 
     fn entry(&self, salt: Salt, change: Buffer) -> Result<Entry, Refusal> {
         let subject = frame::decode::<Change<'_>>(&change)?.subject().join("/");
-        let id = self.hash(b"the id of a record for ", subject.as_bytes()).to_be_bytes();
+        let id = self
+            .hash(b"the id of a record for ", subject.as_bytes())
+            .to_be_bytes();
         Ok(Entry { id, salt, change })
     }
 
@@ -103,7 +114,9 @@ impl Journal {
 
     fn hash(&self, label: &[u8], input: &[u8]) -> u128 {
         let mac = self.key.mac(&[label, input]);
-        mac.as_ref()[..16].iter().fold(0, |n, byte| n << 8 | u128::from(*byte))
+        mac.as_ref()[..16]
+            .iter()
+            .fold(0, |n, byte| n << 8 | u128::from(*byte))
     }
 }
 

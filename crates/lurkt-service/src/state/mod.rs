@@ -36,18 +36,31 @@ pub(crate) struct State {
 impl Service {
     /// The state, once it is being served.
     pub(crate) fn state(&self) -> Result<&State, Refusal> {
-        self.state.get().filter(|state| state.protection.is_completed()).ok_or(Refusal::NoState)
+        self.state
+            .get()
+            .filter(|state| state.protection.is_completed())
+            .ok_or(Refusal::NoState)
     }
 
     /// The host's requests. None gives it a member's rights.
-    pub(crate) fn operate(&self, context: Context<'_>, request: Operate<'_>) -> Result<Reply, Refusal> {
+    pub(crate) fn operate(
+        &self,
+        context: Context<'_>,
+        request: Operate<'_>,
+    ) -> Result<Reply, Refusal> {
         require(self.sealing.is_some(), Refusal::Forbidden)?;
-        let loading = || self.state.get().filter(|state| !state.protection.is_completed()).ok_or(Refusal::Forbidden);
+        let loading = || {
+            self.state
+                .get()
+                .filter(|state| !state.protection.is_completed())
+                .ok_or(Refusal::Forbidden)
+        };
         match request {
             Operate::Init(operator) => return self.create(operator).map(Reply::Created),
             Operate::Unseal(root) => {
                 let mut new = Some(State::new(self, &self.unseal(Purpose::Root, root)?)?);
-                self.state.try_call_once(|| new.take().ok_or(Refusal::Internal))?;
+                self.state
+                    .try_call_once(|| new.take().ok_or(Refusal::Internal))?;
                 require(new.is_none(), Refusal::Forbidden)?;
             }
             Operate::Load(records) => {
@@ -60,10 +73,14 @@ impl Service {
             Operate::Serve { protection } => {
                 let state = loading()?;
                 state.journal.lock().finish_loading()?;
-                state.protection.call_once(|| protection.chars().take(200).collect());
+                state
+                    .protection
+                    .call_once(|| protection.chars().take(200).collect());
                 return Ok(Reply::Serving(state.identity));
             }
-            Operate::Link { link, input } => return self.turn(context.now, link, input).map(Reply::Turn),
+            Operate::Link { link, input } => {
+                return self.turn(context.now, link, input).map(Reply::Turn);
+            }
             Operate::Stored(stored) => return self.stored(stored).map(Reply::Turn),
             Operate::Unlink(link) => self.state()?.links.forget(link),
             Operate::Tenants => return Ok(Reply::Names(self.state()?.tenant_names())),
@@ -77,7 +94,10 @@ impl Service {
 
     /// A root is `(the key of the records, the identity as PKCS#8)`, sealed.
     fn create(&self, operator: PublicKey) -> Result<Created, Refusal> {
-        let (key, identity) = (EnvelopeKey::generate(self)?, self.crypto.generate(KeyKind::Ed25519)?);
+        let (key, identity) = (
+            EnvelopeKey::generate(self)?,
+            self.crypto.generate(KeyKind::Ed25519)?,
+        );
         let (mut root, mut change) = (Buffer::default(), Buffer::default());
         frame::encode(&mut root, &(&*key.0, &*identity));
         let state = State::new(self, &root)?;
@@ -88,7 +108,13 @@ impl Service {
             role: Role::Admin,
             revoked: false,
         };
-        frame::encode(&mut change, &Change::Member { id: state.next_id(), member });
+        frame::encode(
+            &mut change,
+            &Change::Member {
+                id: state.next_id(),
+                member,
+            },
+        );
         Ok(Created {
             root: self.seal(Purpose::Root, &root)?.into(),
             record: state.record(self, change)?.1,
@@ -116,7 +142,10 @@ impl State {
     }
 
     pub(crate) fn tenant_names(&self) -> Vec<String> {
-        self.tenants.after("").map(|tenant| tenant.name.clone()).collect()
+        self.tenants
+            .after("")
+            .map(|tenant| tenant.name.clone())
+            .collect()
     }
 
     /// The member, revoked or not, that authenticates with `key`.
@@ -130,7 +159,11 @@ impl State {
     }
 
     /// Encrypts a change for the host to store.
-    pub(crate) fn record(&self, service: &Service, change: Buffer) -> Result<(Entry, Record), Refusal> {
+    pub(crate) fn record(
+        &self,
+        service: &Service,
+        change: Buffer,
+    ) -> Result<(Entry, Record), Refusal> {
         self.journal.lock().record(service.random_id()?.0, change)
     }
 
@@ -144,7 +177,9 @@ impl State {
     pub(crate) fn apply(&self, entry: &Entry) -> Result<(), Refusal> {
         let change: Change<'_> = frame::decode(&entry.change)?;
         let [name, ..] = change.subject();
-        let tenant = self.tenant(name).unwrap_or_else(|| Arc::new(Tenant::new(name)));
+        let tenant = self
+            .tenant(name)
+            .unwrap_or_else(|| Arc::new(Tenant::new(name)));
         self.tenants.insert(name, tenant.clone());
         let Change::Member { member, .. } = &change else {
             tenant.apply(change);

@@ -62,7 +62,7 @@ impl Model {
         let master = hash.mac(&hash.derive(&handshake, "derived", &[]), &zeros);
         hash.check(&closing.application, &master, "ap", &transcript);
         let exporter = hash.derive(&master, "exp master", &transcript);
-        assert_eq!(*closing.exporter, exporter);
+        assert_eq!(**closing.exporter, exporter);
 
         let finished = hash.finished(&opening.handshake.client, &transcript);
         transcript.extend(message(20, &finished));
@@ -212,7 +212,7 @@ impl Hash {
     fn check(self, traffic: &Traffic, secret: &[u8], stage: &str, transcript: &[u8]) {
         let expected = |side| self.derive(secret, &format!("{side} {stage} traffic"), transcript);
         assert_eq!(*traffic.hash, self.digest(transcript), "{stage} transcript");
-        assert_eq!(*traffic.client, expected('c'));
-        assert_eq!(*traffic.server, expected('s'));
+        assert_eq!(**traffic.client, expected('c'));
+        assert_eq!(**traffic.server, expected('s'));
     }
 }

@@ -21,11 +21,15 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
         let bad = || BadAddress(text.to_owned());
-        if let Some(path) = text.strip_prefix("unix:").or(text.starts_with('/').then_some(text)) {
+        if let Some(path) = text
+            .strip_prefix("unix:")
+            .or(text.starts_with('/').then_some(text))
+        {
             return std::path::absolute(path).map(Self::Unix).map_err(|_| bad());
         }
         let (host, port) = text.rsplit_once(':').ok_or_else(bad)?;
-        let named = port.parse::<u16>().is_ok() && rustls::pki_types::DnsName::try_from(host).is_ok();
+        let named =
+            port.parse::<u16>().is_ok() && rustls::pki_types::DnsName::try_from(host).is_ok();
         let valid = named || text.parse::<std::net::SocketAddr>().is_ok();
         valid.then(|| Self::Tcp(text.to_owned())).ok_or_else(bad)
     }

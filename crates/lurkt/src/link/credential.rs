@@ -46,33 +46,70 @@ impl Credential {
         let text = read(path)?;
         // Only the line is given: the parser's own message could quote the private key.
         let malformed = |error: toml::de::Error| {
-            let line = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default().split('\n').count();
-            problem(path, format!("line {line} is not that of a credential; use the file that `lurkt engine add` wrote"))
+            let line = text
+                .get(..error.span().map_or(0, |span| span.start))
+                .unwrap_or_default()
+                .split('\n')
+                .count();
+            problem(
+                path,
+                format!(
+                    "line {line} is not that of a credential; use the file that `lurkt engine add` wrote"
+                ),
+            )
         };
         let Version { version } = toml::from_str(&text).map_err(malformed)?;
         if version != VERSION {
-            return Err(problem(path, format!("it is of version {version}; upgrade lurkt")));
+            return Err(problem(
+                path,
+                format!("it is of version {version}; upgrade lurkt"),
+            ));
         }
         let file: File = toml::from_str(&text).map_err(malformed)?;
         let identity = match (&file.private_key, &file.private_key_file) {
-            (Some(key), None) => key.parse().map_err(|error| problem(path, format!("private_key: {error}")))?,
+            (Some(key), None) => key
+                .parse()
+                .map_err(|error| problem(path, format!("private_key: {error}")))?,
             (None, Some(name)) => {
                 let path = path.parent().unwrap_or(path).join(name);
-                read(&path)?.parse().map_err(|error| problem(&path, format!("{error}; use the file that `lurkt keygen` wrote")))?
+                read(&path)?.parse().map_err(|error| {
+                    problem(
+                        &path,
+                        format!("{error}; use the file that `lurkt keygen` wrote"),
+                    )
+                })?
             }
-            _ => return Err(problem(path, "it needs one of private_key and private_key_file")),
+            _ => {
+                return Err(problem(
+                    path,
+                    "it needs one of private_key and private_key_file",
+                ));
+            }
         };
-        let addresses: Result<Vec<_>, _> = file.addresses.iter().map(|address| address.parse()).collect();
+        let addresses: Result<Vec<_>, _> = file
+            .addresses
+            .iter()
+            .map(|address| address.parse())
+            .collect();
         let addresses = addresses.map_err(|error| problem(path, error))?;
         if addresses.is_empty() {
             return Err(problem(path, "it has no address; add one to `addresses`"));
         }
-        let service = parse_key(&file.service_key).map_err(|error| problem(path, format!("service_key: {error}")))?;
-        Ok(Self { addresses, service, identity })
+        let service = parse_key(&file.service_key)
+            .map_err(|error| problem(path, format!("service_key: {error}")))?;
+        Ok(Self {
+            addresses,
+            service,
+            identity,
+        })
     }
 
     /// The text of a credential file. It fails if a path is not UTF-8.
-    pub fn text(addresses: &[Address], service: PublicKey, private: PrivateHalf<'_>) -> std::io::Result<Zeroizing<String>> {
+    pub fn text(
+        addresses: &[Address],
+        service: PublicKey,
+        private: PrivateHalf<'_>,
+    ) -> std::io::Result<Zeroizing<String>> {
         let (private_key, private_key_file) = match private {
             PrivateHalf::Inline(identity) => (Some(identity.expose()), None),
             PrivateHalf::File(path) => (None, Some(path.to_owned())),
@@ -84,7 +121,9 @@ impl Credential {
             private_key,
             private_key_file,
         };
-        toml::to_string(&file).map(Zeroizing::new).map_err(std::io::Error::other)
+        toml::to_string(&file)
+            .map(Zeroizing::new)
+            .map_err(std::io::Error::other)
     }
 }
 
@@ -104,9 +143,12 @@ struct File {
 }
 
 fn read(path: &Path) -> Result<Zeroizing<String>, CredentialError> {
-    let bytes = lurkt_host::files::read_if_present(path, MAX_FILE).map_err(|error| problem(path, error))?;
+    let bytes =
+        lurkt_host::files::read_if_present(path, MAX_FILE).map_err(|error| problem(path, error))?;
     let bytes = Zeroizing::new(bytes.ok_or_else(|| problem(path, "there is no such file"))?);
-    Ok(Zeroizing::new(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+    Ok(Zeroizing::new(
+        encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
+    ))
 }
 
 fn problem(path: &Path, problem: impl Display) -> CredentialError {

@@ -23,7 +23,9 @@ impl Identity {
     /// Makes a new key.
     pub fn generate() -> std::io::Result<Self> {
         let mut seed = Buffer::default();
-        Backend::aws_lc_rs().random(seed.grow(32)).map_err(std::io::Error::other)?;
+        Backend::aws_lc_rs()
+            .random(seed.grow(32))
+            .map_err(std::io::Error::other)?;
         Self::from_seed(seed).map_err(std::io::Error::other)
     }
 
@@ -67,7 +69,9 @@ impl fmt::Debug for Identity {
 
 /// Reads a public key.
 pub fn parse_key(text: &str) -> Result<PublicKey, BadKey> {
-    hex::FromHex::from_hex(text.trim()).map(PublicKey).map_err(|_| BadKey)
+    hex::FromHex::from_hex(text.trim())
+        .map(PublicKey)
+        .map_err(|_| BadKey)
 }
 
 /// Writes a public key.

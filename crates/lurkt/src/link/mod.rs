@@ -16,5 +16,5 @@ pub use self::{
     credential::{Credential, CredentialError, PrivateHalf},
     identity::{BadKey, Identity, format_key, parse_key},
     session::Session,
-    tls::{Connector, Stream},
+    tls::{Connector, Socket, Stream},
 };

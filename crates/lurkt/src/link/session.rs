@@ -71,7 +71,10 @@ impl Session {
         let mut members: Vec<Member> = Vec::new();
         loop {
             let after = members.last().map_or("", |member| &member.name);
-            match self.call(&Request::Admin(Admin::Members { tenant, after })).await? {
+            match self
+                .call(&Request::Admin(Admin::Members { tenant, after }))
+                .await?
+            {
                 Reply::Members(page) if page.is_empty() => break,
                 Reply::Members(page) => members.extend(page),
                 _ => return Err(CallError::BadReply),
@@ -83,10 +86,16 @@ impl Session {
 
     async fn exchange(&mut self, mut bytes: Buffer) -> Result<Reply, CallError> {
         // A Service that has closed the link may have said why first, so read in any case.
-        let _ = self.stream.write_all(&bytes).await.and(self.stream.flush().await);
+        let _ = self
+            .stream
+            .write_all(&bytes)
+            .await
+            .and(self.stream.flush().await);
         bytes.clear();
         loop {
-            if let Some(frame) = Frame::first(&bytes, limits::ANSWER).map_err(|_| CallError::BadReply)? {
+            if let Some(frame) =
+                Frame::first(&bytes, limits::ANSWER).map_err(|_| CallError::BadReply)?
+            {
                 return self.check(&frame);
             }
             let start = bytes.len();
@@ -100,7 +109,9 @@ impl Session {
     /// An answer with id 0 is about the link as a whole.
     fn check(&self, frame: &frame::Frame<'_>) -> Result<Reply, CallError> {
         let reply = lurkt_host::decode(frame)?;
-        (frame.id == self.last_id).then_some(reply).ok_or(CallError::BadReply)
+        (frame.id == self.last_id)
+            .then_some(reply)
+            .ok_or(CallError::BadReply)
     }
 }
 

@@ -21,14 +21,25 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub(super) fn new(request: &Request<'_>, timeout: Duration) -> Result<(Self, Pending), CallError> {
+    pub(super) fn new(
+        request: &Request<'_>,
+        timeout: Duration,
+    ) -> Result<(Self, Pending), CallError> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         let mut frame = Buffer::default();
         queue::encode(&mut frame, id(number), request)?;
         let (responder, pending) = Pending::new();
         let deadline = Instant::now() + timeout;
-        Ok((Self { number, frame, responder, deadline }, pending))
+        Ok((
+            Self {
+                number,
+                frame,
+                responder,
+                deadline,
+            },
+            pending,
+        ))
     }
 
     /// The request's secret nonce is gone before its handshake goes on.
@@ -81,12 +92,16 @@ impl Calls {
     }
 
     pub(super) fn is_overdue(&self) -> bool {
-        self.by_number.first_key_value().is_some_and(|(_, call)| call.deadline <= Instant::now())
+        self.by_number
+            .first_key_value()
+            .is_some_and(|(_, call)| call.deadline <= Instant::now())
     }
 
     /// Fails the calls that are overdue.
     pub(super) fn expire(&mut self, error: &CallError) {
-        while self.is_overdue() && let Some(call) = self.pop() {
+        while self.is_overdue()
+            && let Some(call) = self.pop()
+        {
             call.answer(Err(error.clone()));
         }
     }

@@ -34,7 +34,8 @@ impl Link {
     pub(super) async fn keep(self, address: Address, connector: Connector) {
         let mut pause = MIN_PAUSE;
         loop {
-            let (error, was_up) = match timeout(CONNECT_TIMEOUT, connector.connect(&address)).await {
+            let (error, was_up) = match timeout(CONNECT_TIMEOUT, connector.connect(&address)).await
+            {
                 Ok(Ok(stream)) => self.serve(stream).await,
                 Ok(Err(error)) => (unavailable(error), false),
                 Err(_) => (CallError::Timeout, false),
@@ -47,7 +48,11 @@ impl Link {
                 }
                 route.failure = Some(error);
             });
-            pause = if was_up { MIN_PAUSE } else { MAX_PAUSE.min(2 * pause) };
+            pause = if was_up {
+                MIN_PAUSE
+            } else {
+                MAX_PAUSE.min(2 * pause)
+            };
             sleep(pause).await;
         }
     }
@@ -116,7 +121,9 @@ impl Open<'_> {
         let shared = &self.link.shared;
         let mut state = shared.state();
         if self.has_room() && state.active() == Some(self.link.route) {
-            while self.wire.outgoing.len() < WRITE && let Some(call) = state.calls.pop() {
+            while self.wire.outgoing.len() < WRITE
+                && let Some(call) = state.calls.pop()
+            {
                 self.wire.outgoing.extend(&call.frame);
                 self.sent.insert(call);
             }
@@ -135,7 +142,12 @@ impl Open<'_> {
             // New keys in both directions, so that whoever records the link and later takes
             // this process cannot read the secrets of earlier handshakes from the recording.
             if self.pinged.replace(Instant::now()).is_some() {
-                self.wire.stream.get_mut().1.refresh_traffic_keys().map_err(|error| unavailable(io::Error::other(error)))?;
+                self.wire
+                    .stream
+                    .get_mut()
+                    .1
+                    .refresh_traffic_keys()
+                    .map_err(|error| unavailable(io::Error::other(error)))?;
             }
             frame::write(&mut self.wire.outgoing, STATUS, &Request::Status);
         }
@@ -161,7 +173,11 @@ impl Open<'_> {
     }
 
     fn own_answer(&mut self, reply: Reply) -> Result<(), CallError> {
-        let Link { shared, route, lists_keys } = self.link;
+        let Link {
+            shared,
+            route,
+            lists_keys,
+        } = self.link;
         match (reply, &mut self.listing) {
             (Reply::Status(status), _) if status.admin => {
                 return Err(CallError::Unavailable("the credential is an administrator's; make an Engine's with `lurkt engine add`".into()));
@@ -180,21 +196,27 @@ impl Open<'_> {
                 }
             }
             (Reply::Status(_), Some(_)) => {}
-            (Reply::Keys(page), Some(keys)) if keys.len() <= 2 * limits::TENANT_KEYS => match page.last() {
-                Some(last) => {
-                    frame::write(&mut self.wire.outgoing, KEYS, &Request::Keys { after: &last.name });
-                    keys.extend(page);
+            (Reply::Keys(page), Some(keys)) if keys.len() <= 2 * limits::TENANT_KEYS => {
+                match page.last() {
+                    Some(last) => {
+                        frame::write(
+                            &mut self.wire.outgoing,
+                            KEYS,
+                            &Request::Keys { after: &last.name },
+                        );
+                        keys.extend(page);
+                    }
+                    None => {
+                        let mut keys = self.listing.take().unwrap_or_default();
+                        keys.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+                        shared.update(*route, |route| {
+                            if route.keys.as_deref() != Some(&keys) {
+                                route.keys = Some(Arc::new(keys));
+                            }
+                        });
+                    }
                 }
-                None => {
-                    let mut keys = self.listing.take().unwrap_or_default();
-                    keys.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-                    shared.update(*route, |route| {
-                        if route.keys.as_deref() != Some(&keys) {
-                            route.keys = Some(Arc::new(keys));
-                        }
-                    });
-                }
-            },
+            }
             _ => return Err(CallError::BadReply),
         }
         Ok(())
@@ -227,9 +249,16 @@ impl Wire {
         // A Service that has closed the link may have said why first, so an error waits for the read.
         let written = self.poll_write(cx);
         let mut chunk = ReadBuf::new(&mut self.chunk);
-        if Pin::new(&mut self.stream).poll_read(cx, &mut chunk)?.is_pending() {
+        if Pin::new(&mut self.stream)
+            .poll_read(cx, &mut chunk)?
+            .is_pending()
+        {
             ready!(written)?;
-            return if was_writing { Poll::Ready(Ok(false)) } else { Poll::Pending };
+            return if was_writing {
+                Poll::Ready(Ok(false))
+            } else {
+                Poll::Pending
+            };
         }
         if chunk.filled().is_empty() {
             return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));

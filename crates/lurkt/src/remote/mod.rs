@@ -59,13 +59,21 @@ impl Remote {
         let mut routes = Vec::new();
         for credential in &self.credentials {
             let connector = Connector::new(credential.service, &credential.identity);
-            routes.extend(credential.addresses.iter().map(|address| (address.clone(), connector.clone())));
+            routes.extend(
+                credential
+                    .addresses
+                    .iter()
+                    .map(|address| (address.clone(), connector.clone())),
+            );
         }
         let (changed, changes) = mpsc::sync_channel(1);
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
                 calls: Calls::default(),
-                routes: routes.iter().map(|(address, _)| Route::new(address.clone())).collect(),
+                routes: routes
+                    .iter()
+                    .map(|(address, _)| Route::new(address.clone()))
+                    .collect(),
             }),
             wake: routes.iter().map(|_| Notify::new()).collect(),
             keys: ArcSwap::default(),
@@ -92,17 +100,29 @@ impl Remote {
 }
 
 /// Starts the thread, which ends when the result is dropped.
-fn spawn(shared: &Arc<Shared>, routes: Vec<(Address, Connector)>, links: NonZeroUsize) -> std::io::Result<oneshot::Sender<()>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+fn spawn(
+    shared: &Arc<Shared>,
+    routes: Vec<(Address, Connector)>,
+    links: NonZeroUsize,
+) -> std::io::Result<oneshot::Sender<()>> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     for (route, (address, connector)) in routes.into_iter().enumerate() {
         for number in 0..links.get() {
-            let link = Link { shared: shared.clone(), route, lists_keys: number == 0 };
+            let link = Link {
+                shared: shared.clone(),
+                route,
+                lists_keys: number == 0,
+            };
             runtime.spawn(link.keep(address.clone(), connector.clone()));
         }
     }
     runtime.spawn(expire(shared.clone()));
     let (stop, stopped) = oneshot::channel();
-    thread::Builder::new().name("lurkt-link".into()).spawn(move || runtime.block_on(stopped))?;
+    thread::Builder::new()
+        .name("lurkt-link".into())
+        .spawn(move || runtime.block_on(stopped))?;
     Ok(stop)
 }
 
@@ -112,7 +132,11 @@ async fn expire(shared: Arc<Shared>) {
         tokio::time::sleep(TICK).await;
         let mut state = shared.state();
         if state.calls.is_overdue() {
-            let error = if state.active().is_some() { CallError::Timeout } else { state.outage() };
+            let error = if state.active().is_some() {
+                CallError::Timeout
+            } else {
+                state.outage()
+            };
             state.calls.expire(&error);
         }
     }
@@ -128,8 +152,12 @@ impl Host for RemoteHost {
         let state = self.shared.state();
         let route = state.routes.get(state.active().unwrap_or(0));
         Protection::Remote {
-            address: route.map(|route| route.address.to_string()).unwrap_or_default(),
-            claim: route.map(|route| route.protection.clone()).unwrap_or_default(),
+            address: route
+                .map(|route| route.address.to_string())
+                .unwrap_or_default(),
+            claim: route
+                .map(|route| route.protection.clone())
+                .unwrap_or_default(),
         }
     }
 
@@ -155,7 +183,7 @@ impl Host for RemoteHost {
     }
 
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
-        self.submit(request).wait()
+        self.submit(request).wait(2 * TIMEOUT)
     }
 }
 
@@ -183,7 +211,10 @@ impl Shared {
     fn update(&self, route: usize, change: impl FnOnce(&mut Route)) {
         let mut state = self.state();
         change(&mut state.routes[route]);
-        if let Some(keys) = state.active().and_then(|active| state.routes[active].keys.clone()) {
+        if let Some(keys) = state
+            .active()
+            .and_then(|active| state.routes[active].keys.clone())
+        {
             self.keys.store(keys);
         }
         if state.revoked() {
@@ -202,7 +233,9 @@ struct State {
 
 impl State {
     fn active(&self) -> Option<usize> {
-        self.routes.iter().position(|route| route.links > 0 && route.keys.is_some())
+        self.routes
+            .iter()
+            .position(|route| route.links > 0 && route.keys.is_some())
     }
 
     fn revoked(&self) -> bool {
