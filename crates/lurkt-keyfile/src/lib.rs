@@ -21,6 +21,8 @@ mod asn1;
 mod certificate;
 mod chain;
 mod contents;
+#[cfg(feature = "encrypted")]
+mod encrypted;
 mod error;
 mod file;
 mod item;
@@ -31,6 +33,8 @@ mod pem;
 use std::path::Path;
 
 use contents::Contents;
+#[cfg(feature = "encrypted")]
+pub use encrypted::{load_bundle, load_passphrase};
 pub use error::{Error, Found, PemFault, Problem};
 pub use file::MAX_FILE_SIZE;
 pub use key::{KeyKind, PrivateKey};
