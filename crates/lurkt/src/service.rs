@@ -54,7 +54,7 @@ impl Service {
     pub fn with_base_provider(mut self, base: &CryptoProvider) -> Result<Self, Error> {
         self.provider = Arc::new(lurkt_rustls::provider(base));
         let versions = ServerConfig::builder_with_provider(self.provider())
-            .with_safe_default_protocol_versions();
+            .with_protocol_versions(&[&rustls::version::TLS13]);
         versions.map_err(ConfigError::from)?;
         Ok(self)
     }

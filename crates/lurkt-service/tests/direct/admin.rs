@@ -17,6 +17,7 @@ fn refusal(rig: &Rig, request: Admin<'_>) -> Option<Refusal> {
 
 fn add<'a>(name: &'a str, source: KeySource<'a>) -> Admin<'a> {
     Admin::AddKey {
+        tls12: false,
         name,
         mode: Mode::Keyless,
         source,

@@ -18,7 +18,7 @@ fn frame_of(len: usize) -> Vec<u8> {
 fn a_batch_may_reach_each_limit_but_not_pass_it() {
     let rig = Rig::new();
     let count = |input: &[u8]| rig.local().send(input).map(|answers| answers.len());
-    let many = |count| batch(vec![Request::Keys; count]);
+    let many = |count| batch(vec![Request::Keys { after: "" }; count]);
     assert_eq!(count(&[]), Ok(0));
     assert_eq!(
         count(&many(limits::BATCH_REQUESTS)),

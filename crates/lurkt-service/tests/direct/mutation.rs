@@ -119,6 +119,7 @@ fn any_frame_gets_one_answer_and_none_is_accepted_with_a_byte_more() {
                 chain: keyless.key.chain.clone(),
             }),
             Request::Admin(Admin::AddKey {
+                tls12: false,
                 name,
                 mode: Mode::Active,
                 source: KeySource::Pkcs8(&keyless.key.spki),

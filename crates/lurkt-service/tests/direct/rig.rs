@@ -38,6 +38,7 @@ impl Rig {
         for mode in [Mode::Active, Mode::Passive, Mode::Keyless] {
             let identity = Authority::shared().issue(KeyKind::P256, &["localhost"]);
             let added = rig.local().ask(&Request::Admin(Admin::AddKey {
+                tls12: false,
                 name: &mode.to_string(),
                 mode,
                 source: KeySource::Pkcs8(&identity.pkcs8),

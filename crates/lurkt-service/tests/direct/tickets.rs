@@ -11,6 +11,7 @@ fn rig(ticket_capacity: u32, ticket_lifetime: u32) -> Rig {
     let settings = Settings {
         ticket_capacity,
         ticket_lifetime,
+        ..Settings::default()
     };
     Rig::with(Backend::aws_lc_rs(), settings)
 }

@@ -67,6 +67,7 @@ fn loading_a_key_frees_no_copy_of_it() {
         let pkcs8 = crypto.generate(KeyKind::P256).unwrap();
         let rig = Rig::with(crypto, Settings::default());
         let request = Request::Admin(Admin::AddKey {
+            tls12: false,
             name: "new",
             mode: Mode::Active,
             source: KeySource::Pkcs8(&pkcs8),

@@ -110,7 +110,13 @@ fn a_client_with_nothing_in_common_is_told(host: TestHost) {
                 AlertDescription::HandshakeFailure,
             ),
             (no_scheme.clone(), AlertDescription::HandshakeFailure),
-            (old.clone(), AlertDescription::ProtocolVersion),
+            (
+                old.clone(),
+                match way {
+                    Way::Acceptor => AlertDescription::ProtocolVersion,
+                    Way::Plain => AlertDescription::HandshakeFailure,
+                },
+            ),
         ] {
             let refused = way.server(&service).refuse(&Client::on(mode, provider));
             assert_eq!(refused.alert(), Some(alert), "{refused:?}");

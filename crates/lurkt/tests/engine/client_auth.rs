@@ -110,5 +110,5 @@ fn start_in_order(host: TestHost) -> Service {
 
 /// Waits until the Service has had the message that activates the last tickets.
 fn settle(service: &Service) {
-    block_on(async { service.host().submit(&Request::Keys).await }).unwrap();
+    block_on(async { service.host().submit(&Request::Keys { after: "" }).await }).unwrap();
 }

@@ -161,7 +161,13 @@ fn a_failed_restart_names_the_file_and_is_tried_again() {
     let aside = files.key_path.with_file_name("aside.pem");
     fs::rename(&files.key_path, &aside).unwrap();
     let old = kill(&service);
-    let is_down = || service.host().call(&Request::Keys).unwrap_err() != CallError::Timeout;
+    let is_down = || {
+        service
+            .host()
+            .call(&Request::Keys { after: "" })
+            .unwrap_err()
+            != CallError::Timeout
+    };
     wait_until(is_down);
     for way in ways() {
         let refused = way.server(&service).refuse(&Client::new(Mode::Active));
@@ -171,7 +177,9 @@ fn a_failed_restart_names_the_file_and_is_tried_again() {
         assert!(text.contains(files.key_path.to_str().unwrap()), "{text}");
     }
     fs::rename(&aside, &files.key_path).unwrap();
-    wait_until(|| pid(&service) != old && service.host().call(&Request::Keys).is_ok());
+    wait_until(|| {
+        pid(&service) != old && service.host().call(&Request::Keys { after: "" }).is_ok()
+    });
     for way in ways() {
         let pair = way.server(&service).connect(&Client::new(Mode::Active));
         pair.assert_presents(&files);
@@ -223,7 +231,7 @@ async fn waiting_calls_travel_as_one_batch() {
             .unwrap();
         handshakes.push((near, Box::pin(acceptor.accept(far))));
     }
-    let first = service.host().submit(&Request::Keys);
+    let first = service.host().submit(&Request::Keys { after: "" });
     let mut answered = || {
         let answered = handshakes.iter_mut().map(|(near, accept)| {
             assert!(poll_once(accept.as_mut()).is_pending());

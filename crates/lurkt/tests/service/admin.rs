@@ -13,15 +13,17 @@ on_every_host!(admin_requests_are_refused_after_provisioning);
 
 fn admin_requests_are_refused_after_provisioning(host: TestHost) {
     let rig = Rig::start(host);
-    let keys = || match rig.ask(&Request::Keys) {
+    let keys = || match rig.ask(&Request::Keys { after: "" }) {
         Ok(Reply::Keys(keys)) => keys,
         other => panic!("{other:?}"),
     };
     let before = keys();
-    let names: Vec<_> = before.iter().map(|key| &key.name).collect();
+    let mut names: Vec<_> = before.iter().map(|key| &key.name).collect();
+    names.sort();
     assert_eq!(names, ["active", "keyless", "passive", "twin"]);
 
     let add = |name| Admin::AddKey {
+        tls12: false,
         name,
         mode: Mode::Keyless,
         source: KeySource::Generate(KeyKind::P256),
