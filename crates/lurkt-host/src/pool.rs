@@ -1,9 +1,9 @@
 //! A fixed set of threads that take batches from one bounded queue.
 
 use std::{
-    io,
+    io, mem,
     sync::{Arc, Condvar, Mutex, PoisonError},
-    thread,
+    thread::{self, JoinHandle},
 };
 
 use lurkt_proto::{Buffer, CallError, Request};
@@ -13,8 +13,11 @@ use crate::{
     queue::{Batch, Queue},
 };
 
-/// The threads end when this is dropped, each after the batch that it is in.
-pub struct Pool(Arc<Shared>);
+/// Dropping this fails the waiting calls, and waits for each thread to finish its batch.
+pub struct Pool {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
 
 #[derive(Default)]
 struct Shared {
@@ -29,10 +32,14 @@ impl Pool {
     where
         F: Fn(usize, &Batch, &mut Buffer) -> Result<(), CallError> + Send + Sync + 'static,
     {
-        let (pool, exchange) = (Self(Arc::default()), Arc::new(exchange));
+        let exchange = Arc::new(exchange);
+        let mut pool = Self {
+            shared: Arc::default(),
+            threads: Vec::new(),
+        };
         for worker in 0..workers {
-            let (shared, exchange) = (pool.0.clone(), exchange.clone());
-            thread::Builder::new()
+            let (shared, exchange) = (pool.shared.clone(), exchange.clone());
+            let thread = thread::Builder::new()
                 .name("lurkt-worker".into())
                 .spawn(move || {
                     let mut answers = Buffer::default();
@@ -44,6 +51,7 @@ impl Pool {
                         answers.clear();
                     }
                 })?;
+            pool.threads.push(thread);
         }
         Ok(pool)
     }
@@ -51,11 +59,11 @@ impl Pool {
     /// Queues a call. If the queue is full, it fails with [`CallError::Busy`].
     pub fn submit(&self, request: &Request<'_>) -> Pending {
         let (first, pending) = {
-            let (queue, _) = &mut *lock(&self.0.state);
+            let (queue, _) = &mut *lock(&self.shared.state);
             (queue.is_empty(), queue.push(request))
         };
         if first {
-            self.0.wake.notify_one();
+            self.shared.wake.notify_one();
         }
         pending.unwrap_or_else(|error| Err(error).into())
     }
@@ -63,8 +71,18 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        *lock(&self.0.state) = (Queue::default(), true);
-        self.0.wake.notify_all();
+        let waiting = mem::replace(&mut *lock(&self.shared.state), (Queue::default(), true));
+        // This wakes their callers, which must not happen under the lock.
+        drop(waiting);
+        self.shared.wake.notify_all();
+        // A thread left behind could be in Intel's runtime while the process's exit tears that down.
+        for worker in self.threads.drain(..) {
+            // A caller's waker may hold the last handle, and so drop the pool on a worker.
+            if worker.thread().id() != thread::current().id() {
+                // A panic there has been reported already.
+                let _ = worker.join();
+            }
+        }
     }
 }
 
