@@ -64,7 +64,13 @@ impl Image {
             true => ("libsgx_urts.so.2", "install Intel's package libsgx-urts"),
             false => ("libsgx_urts_sim.so", "run `source $SGX_SDK/environment`"),
         };
-        let runtime = Runtime::load(enclave.runtime.as_deref().unwrap_or(library.as_ref()))
+        // The loader would search the library path for a file name with no folder.
+        let chosen = enclave
+            .runtime
+            .as_ref()
+            .map(std::path::absolute)
+            .transpose()?;
+        let runtime = Runtime::load(chosen.as_deref().unwrap_or(library.as_ref()))
             .map_err(|error| format!("Intel's SGX runtime is missing ({error}); {advice}"));
         let device = if enclave.hardware { device() } else { Ok(()) };
         match (label(enclave), runtime, device, processor()) {
@@ -101,11 +107,8 @@ fn label(enclave: &Enclave) -> Result<(Protection, bool, NonZeroUsize), String> 
         format!("{name} is not an enclave for this version of lurkt; build it with enclave/build")
     };
     let start = memchr::memmem::find(&content, LABEL).ok_or_else(foreign)? + LABEL.len();
-    let fields = content[start..]
-        .split(|byte| *byte == b';')
-        .next()
-        .unwrap_or_default();
-    let fields: Vec<_> = str::from_utf8(fields)
+    let len = memchr::memchr(b';', &content[start..]).ok_or_else(foreign)?;
+    let fields: Vec<_> = str::from_utf8(&content[start..][..len])
         .map_err(|_| foreign())?
         .split(':')
         .collect();
@@ -169,3 +172,25 @@ fn processor() -> Result<(), String> {
 const LABEL: &[u8] = b"lurkt-enclave-1:";
 const DEVICES: [&str; 3] = ["/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx"];
 const MAX_FILE: u64 = 256 * 1024 * 1024;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_release_build_on_hardware_counts_as_hardware() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (build, on_hardware, in_simulation) in [
+            ("hardware:release", Some(Protection::SgxHardware), None),
+            ("hardware:debug", Some(Protection::SgxDebug), None),
+            ("simulation:release", None, Some(Protection::SgxSimulation)),
+            ("simulation:debug", None, Some(Protection::SgxSimulation)),
+            ("rig:release", None, Some(Protection::TestRig)),
+        ] {
+            std::fs::write(&file, format!("lurkt-enclave-1:{build}:8;")).unwrap();
+            let protection = |enclave| label(&enclave).ok().map(|(protection, ..)| protection);
+            assert_eq!(protection(Enclave::hardware(file.path())), on_hardware);
+            assert_eq!(protection(Enclave::simulation(file.path())), in_simulation);
+        }
+    }
+}

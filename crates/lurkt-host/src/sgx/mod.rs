@@ -146,6 +146,7 @@ impl Keeper {
         state.instance = Err(CallError::Busy);
         state.instance = self
             .load()
+            .inspect_err(|error| tracing::error!(%error, "the enclave did not load again"))
             .map_err(|error| CallError::Unavailable(error.to_string()));
         state.since = Instant::now();
     }
