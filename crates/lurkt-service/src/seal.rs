@@ -51,7 +51,11 @@ impl Service {
     pub(crate) fn unseal(&self, purpose: Purpose, blob: &[u8]) -> Result<Buffer, Refusal> {
         let mut reader = Reader::new(blob, Refusal::BadSeal);
         require(reader.take(MAGIC.len())? == MAGIC, Refusal::BadSeal)?;
-        require(reader.take(1)? == [VERSION], Refusal::SealedByNewer)?;
+        match reader.take(1)? {
+            [VERSION] => {}
+            [version] if *version > VERSION => return Err(Refusal::SealedByNewer),
+            _ => return Err(Refusal::BadSeal),
+        }
         let (cipher, nonce) = self.cipher(purpose, reader.vector(2)?.rest())?;
         let mut body = Buffer::from(reader.rest());
         let header = Aad::from(&blob[..blob.len() - body.len()]);
