@@ -1,9 +1,9 @@
 //! Fixtures for lurkt's tests and benchmarks.
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-pub mod enclave;
 #[cfg(feature = "curve448")]
 mod ed448;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub mod enclave;
 pub mod forge;
 mod hosts;
 mod identity;
