@@ -158,7 +158,7 @@ impl Server {
             Self::Stock(library) => library,
             Self::Acceptor(host, _) | Self::Plain(host, _) => match host {
                 TestHost::InProcess | TestHost::Isolated => Library::AwsLc,
-                TestHost::Ring => Library::Ring,
+                _ => Library::Ring,
             },
         }
     }
@@ -176,6 +176,8 @@ impl fmt::Display for Server {
             TestHost::InProcess => "",
             TestHost::Ring => "-ring",
             TestHost::Isolated => "-isolated",
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            TestHost::Enclave => "-enclave",
         };
         write!(f, "{name}-{mode}{host}")
     }

@@ -44,6 +44,8 @@ fn run(
     output: &mut [u8],
 ) -> Result<usize, Status> {
     let parked = PARKED.get(worker).ok_or(Status::BadCall)?;
+    // Answers are collected at once or never.
+    let uncollected = parked.lock().take();
     let mut answers = Buffer::default();
     match operation {
         Operation::Start => start(frame::decode(input).map_err(|_| Status::BadCall)?)?,
@@ -53,7 +55,7 @@ fn run(
                 .call(Caller::Local, now, input, &mut answers)
                 .map_err(|_| Status::BadCall)?;
         }
-        Operation::Collect => answers = parked.lock().take().ok_or(Status::BadCall)?,
+        Operation::Collect => answers = uncollected.ok_or(Status::BadCall)?,
     }
     let len = answers.len();
     match output.get_mut(..len) {
