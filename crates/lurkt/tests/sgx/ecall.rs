@@ -12,7 +12,10 @@ use crate::raw::{self, Arguments, Raw, batch};
 #[ignore = "needs the rig that enclave/check builds"]
 fn operations_out_of_turn_are_refused() {
     let enclave = Raw::new();
-    assert_eq!(enclave.status(Batch, &batch(&Request::Keys, 1)), BAD);
+    assert_eq!(
+        enclave.status(Batch, &batch(&Request::Keys { after: "" }, 1)),
+        BAD
+    );
     assert_eq!(enclave.status(Collect, &[]), BAD);
     assert_eq!(enclave.status(Start, &[]), BAD);
     assert_eq!(
@@ -28,7 +31,7 @@ fn operations_out_of_turn_are_refused() {
 #[test]
 #[ignore = "needs the rig that enclave/check builds"]
 fn unknown_operations_and_workers_are_refused() {
-    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys, 1));
+    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys { after: "" }, 1));
     let status = |operation, worker| {
         let edit = |call: &mut Arguments| (call.operation, call.worker) = (operation, worker);
         enclave.ecall(Batch, &input, 64, edit).unwrap().status
@@ -45,7 +48,7 @@ fn unknown_operations_and_workers_are_refused() {
 #[test]
 #[ignore = "needs the rig that enclave/check builds"]
 fn a_null_pointer_is_not_followed_whatever_its_length() {
-    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys, 1));
+    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys { after: "" }, 1));
     let whole = enclave.ecall(Batch, &input, 64, |_| {}).unwrap();
     for claimed in [1, 4096, usize::MAX] {
         let empty = enclave
@@ -66,11 +69,14 @@ fn a_null_pointer_is_not_followed_whatever_its_length() {
 #[ignore = "needs the rig that enclave/check builds"]
 fn batches_that_are_cut_or_past_a_limit_are_refused() {
     let enclave = Raw::new().started();
-    let full = batch(&Request::Keys, limits::BATCH_REQUESTS);
+    let full = batch(&Request::Keys { after: "" }, limits::BATCH_REQUESTS);
     assert_eq!(enclave.status(Batch, &full), DONE);
     assert_eq!(enclave.status(Batch, &full[..full.len() - 1]), BAD);
     assert_eq!(
-        enclave.status(Batch, &batch(&Request::Keys, limits::BATCH_REQUESTS + 1)),
+        enclave.status(
+            Batch,
+            &batch(&Request::Keys { after: "" }, limits::BATCH_REQUESTS + 1)
+        ),
         BAD
     );
     let large = Request::Claim(&[0; limits::FRAME - 16]);
@@ -93,7 +99,7 @@ fn a_buffer_larger_than_the_heap_is_out_of_memory() {
 #[test]
 #[ignore = "needs the rig that enclave/check builds"]
 fn answers_that_do_not_fit_are_collected_whole_once_and_by_their_worker() {
-    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys, 3));
+    let (enclave, input) = (Raw::new().started(), batch(&Request::Keys { after: "" }, 3));
     let whole = enclave.ecall(Batch, &input, 64, |_| {}).unwrap();
     let len = whole.len;
     for (operation, input) in [(Batch, &input[..]), (Collect, &[])] {
@@ -114,7 +120,10 @@ fn answers_that_do_not_fit_are_collected_whole_once_and_by_their_worker() {
 }
 
 fn assert_alive(enclave: &Raw) {
-    assert!(matches!(enclave.call(&Request::Keys), Ok(Reply::Keys(_))));
+    assert!(matches!(
+        enclave.call(&Request::Keys { after: "" }),
+        Ok(Reply::Keys(_))
+    ));
 }
 
 const DONE: u32 = Status::Done as u32;

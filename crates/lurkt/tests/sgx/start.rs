@@ -167,7 +167,7 @@ fn a_started_enclave_is_locked() {
 fn a_long_answer_arrives_whole() {
     let service = on(enclave::usual()).key(bulky()).start().unwrap();
     assert!(service.keys()[0].chain[0].len() > 30_000);
-    let reply = service.host().call(&Request::Keys);
+    let reply = service.host().call(&Request::Keys { after: "" });
     assert!(matches!(reply, Ok(Reply::Keys(keys)) if keys == service.keys()));
     assert_serves(&service);
 }

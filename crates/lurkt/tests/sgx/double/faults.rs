@@ -58,7 +58,7 @@ fn an_enclave_that_runs_out_of_heap_aborts_and_is_reloaded() {
     let service = double.start(bulky(), 1);
     let (gate, mut first) = double.hold(&service, 1);
     let batch: Vec<_> = (0..BATCH_REQUESTS)
-        .map(|_| service.host().submit(&Request::Keys))
+        .map(|_| service.host().submit(&Request::Keys { after: "" }))
         .collect();
     drop(gate);
     outcome(first.remove(0)).unwrap();
@@ -142,7 +142,7 @@ fn a_failed_start_is_explained_and_leaves_no_enclave() {
 }
 
 fn call(service: &Service) -> Result<Reply, CallError> {
-    outcome(service.host().submit(&Request::Keys))
+    outcome(service.host().submit(&Request::Keys { after: "" }))
 }
 
 /// The enclave has the keys that the Service started with, and is locked.

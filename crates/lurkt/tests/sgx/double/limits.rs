@@ -39,7 +39,8 @@ fn workers_never_outnumber_the_enclaves_threads() {
         let service = double.start(generated(), asked);
         let (gate, mut calls) = double.hold(&service, workers);
         calls.extend(
-            (0..4 * THREADS * BATCH_REQUESTS).map(|_| service.host().submit(&Request::Keys)),
+            (0..4 * THREADS * BATCH_REQUESTS)
+                .map(|_| service.host().submit(&Request::Keys { after: "" })),
         );
         drop(gate);
         assert!(calls.into_iter().all(|call| outcome(call).is_ok()));
@@ -59,7 +60,10 @@ fn a_full_queue_is_busy_and_then_drains_in_full_batches() {
     let submit = || service.host().submit(&Request::Claim(&[]));
     let (gate, mut calls) = double.hold(&service, 1);
     calls.extend((0..MAX_CALLS).map(|_| submit()));
-    assert_eq!(submit().wait().unwrap_err(), CallError::Busy);
+    assert_eq!(
+        submit().wait(lurkt_host::queue::TIMEOUT).unwrap_err(),
+        CallError::Busy
+    );
     drop(gate);
     assert!(calls.into_iter().all(|call| outcome(call).is_ok()));
     assert_eq!(
@@ -78,7 +82,7 @@ fn only_a_long_answer_takes_a_second_ecall() {
     ] {
         let double = Double::new();
         let service = double.start(key, 1);
-        service.host().call(&Request::Keys).unwrap();
+        service.host().call(&Request::Keys { after: "" }).unwrap();
         assert_eq!(double.events(), ecalls);
     }
 }
@@ -97,7 +101,7 @@ fn dropping_the_service_fails_the_waiting_calls_and_lets_the_running_one_finish(
     let double = Double::new();
     let service = double.start(generated(), 1);
     let (gate, mut running) = double.hold(&service, 1);
-    let waiting = service.host().submit(&Request::Keys);
+    let waiting = service.host().submit(&Request::Keys { after: "" });
     let dropping = thread::spawn(|| drop(service));
     assert!(matches!(outcome(waiting), Err(CallError::Unavailable(_))));
     drop(gate);

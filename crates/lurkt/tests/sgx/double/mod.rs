@@ -105,7 +105,7 @@ impl Double {
     fn hold(&self, service: &Service, count: usize) -> (Gate, Vec<Pending>) {
         let (gate, before) = (self.close_gate(), self.ecalls(Operation::Batch));
         let enter = |n| {
-            let pending = service.host().submit(&Request::Keys);
+            let pending = service.host().submit(&Request::Keys { after: "" });
             until(|| self.ecalls(Operation::Batch) == before + n);
             pending
         };
