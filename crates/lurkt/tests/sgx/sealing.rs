@@ -88,6 +88,7 @@ fn no_blob_opens_with_a_bit_flipped_or_its_length_changed() {
     let (blob, enclave) = (fs::read(&file).unwrap(), Raw::new().started());
     let add = |blob: &[u8]| {
         enclave.call(&Request::Admin(Admin::AddKey {
+            tls12: false,
             name: "key",
             mode: Mode::Active,
             source: KeySource::Sealed(blob),
