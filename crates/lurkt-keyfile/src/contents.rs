@@ -7,7 +7,7 @@ use crate::item::Item;
 use crate::{Found, PrivateKey, Problem, asn1, file, pem};
 
 /// The items of a file, in order.
-pub(crate) struct Contents(Vec<Item>);
+pub(crate) struct Contents(pub(crate) Vec<Item>);
 
 impl Contents {
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
@@ -29,7 +29,12 @@ impl Contents {
     }
 
     pub(crate) fn has_key(&self) -> bool {
-        (self.0.iter()).any(|item| matches!(item, Item::Key(..) | Item::EncryptedKey))
+        (self.0.iter()).any(|item| {
+            matches!(
+                item,
+                Item::Key(..) | Item::EncryptedKey(_) | Item::EncryptedPem
+            )
+        })
     }
 
     pub(crate) fn has_certificate(&self) -> bool {
@@ -42,8 +47,9 @@ impl Contents {
         for item in &self.0 {
             let key = match item {
                 Item::Key(format, der) => PrivateKey::parse(*format, der)?,
-                Item::EncryptedKey => return Err(Problem::Encrypted),
-                Item::Certificate(_) | Item::Other(_) => continue,
+                Item::EncryptedKey(_) => return Err(Problem::Encrypted),
+                Item::EncryptedPem => return Err(Problem::EncryptedPem),
+                Item::Certificate(_) | Item::Archive(_) | Item::Other(_) => continue,
             };
             if only
                 .as_ref()
@@ -71,6 +77,7 @@ impl Contents {
                 ) => {
                     return Err(Problem::WrappedCertificates(*found));
                 }
+                Item::Archive(_) => return Err(Problem::WrappedCertificates(Found::Pkcs12)),
                 _ => {}
             }
         }
@@ -84,8 +91,9 @@ impl Contents {
     fn found(&self) -> Found {
         (self.0.iter())
             .map(|item| match item {
-                Item::Key(..) | Item::EncryptedKey => Found::PrivateKey,
+                Item::Key(..) | Item::EncryptedKey(_) | Item::EncryptedPem => Found::PrivateKey,
                 Item::Certificate(_) => Found::Certificate,
+                Item::Archive(_) => Found::Pkcs12,
                 Item::Other(found) => *found,
             })
             .min_by_key(|found| matches!(found, Found::Parameters | Found::Unknown))

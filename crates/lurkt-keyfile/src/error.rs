@@ -70,8 +70,39 @@ pub enum Problem {
         /// The file given as the certificate.
         other: PathBuf,
     },
-    /// The key is protected by a passphrase.
+    /// The key is encrypted PKCS#8, which only `load_bundle` reads.
     Encrypted,
+    /// The key is traditional PEM with `Proc-Type: 4,ENCRYPTED`, which is never read.
+    EncryptedPem,
+    /// The file holds this under a passphrase, and none or an empty one was given.
+    NeedsPassphrase(Found),
+    /// The passphrase does not open this. Damage can look the same.
+    WrongPassphrase(Found),
+    /// The passphrase fits a PKCS#12 archive's MAC, but not everything inside.
+    SecondPassphrase,
+    /// A key or archive uses a cipher, key derivation, MAC or encoding that is not read.
+    UnsupportedProtection {
+        /// [`Found::PrivateKey`] or [`Found::Pkcs12`].
+        found: Found,
+        /// The algorithm's name or identifier.
+        name: String,
+    },
+    /// The file asks for more key derivation than [`MAX_KDF_ITERATIONS`](crate::MAX_KDF_ITERATIONS).
+    TooManyIterations {
+        /// [`Found::PrivateKey`] or [`Found::Pkcs12`].
+        found: Found,
+        /// The sum when the limit was passed.
+        iterations: u64,
+    },
+    /// The file asks for more scrypt memory than [`MAX_SCRYPT_MEMORY`](crate::MAX_SCRYPT_MEMORY).
+    TooMuchMemory {
+        /// [`Found::PrivateKey`] or [`Found::Pkcs12`].
+        found: Found,
+        /// The sum when the limit was passed.
+        bytes: u64,
+    },
+    /// A passphrase file is neither UTF-8 nor UTF-16 with a byte order mark.
+    PassphraseEncoding,
     /// The file holds keys that differ.
     SeveralKeys,
     /// The key is malformed, or its parts contradict each other.

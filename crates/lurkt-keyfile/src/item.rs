@@ -12,7 +12,12 @@ use crate::{Found, PemFault, Problem, asn1};
 /// One thing in a file.
 pub(crate) enum Item {
     Key(Format, Zeroizing<Vec<u8>>),
-    EncryptedKey,
+    /// An `EncryptedPrivateKeyInfo`.
+    EncryptedKey(#[cfg_attr(not(feature = "encrypted"), expect(dead_code))] Vec<u8>),
+    /// A key under a `Proc-Type` header.
+    EncryptedPem,
+    /// A PKCS#12 archive, which may hold a key in the clear.
+    Archive(#[cfg_attr(not(feature = "encrypted"), expect(dead_code))] Zeroizing<Vec<u8>>),
     Certificate(Vec<u8>),
     Other(Found),
 }
@@ -20,7 +25,7 @@ pub(crate) enum Item {
 impl Item {
     pub(crate) fn from_pem(block: &Block<'_>) -> Result<Self, Problem> {
         if block.is_encrypted() {
-            return Ok(Self::EncryptedKey);
+            return Ok(Self::EncryptedPem);
         }
         Ok(Self::Other(match block.label {
             "OPENSSH PRIVATE KEY" => Found::SshKey,
@@ -52,9 +57,11 @@ impl Item {
             [Integer, OctetString, ..] => key(Format::Sec1),
             _ if integers == 9 => key(Format::Pkcs1),
             _ if integers == 6 => key(Format::Dsa),
-            [Sequence, OctetString] => Self::EncryptedKey,
+            [Sequence, OctetString] => Self::EncryptedKey(der.to_vec()),
             [Sequence, BitString] | [Integer, Integer] => Self::Other(Found::PublicKey),
-            [Integer, Sequence] | [Integer, Sequence, Sequence] => Self::Other(Found::Pkcs12),
+            [Integer, Sequence] | [Integer, Sequence, Sequence] => {
+                Self::Archive(Zeroizing::new(der.to_vec()))
+            }
             [ObjectIdentifier, _] => Self::Other(Found::Pkcs7 { pem: false }),
             [Sequence, Sequence, BitString] => match asn1::tags(&asn1::children(fields[0])?)[..] {
                 [Integer, Sequence, Sequence]

@@ -13,7 +13,8 @@
 //! # Ok::<(), lurkt_keyfile::Error>(())
 //! ```
 //!
-//! The `curve448` feature adds Ed448 keys.
+//! The `curve448` feature adds Ed448 keys. The `encrypted` feature adds `load_bundle` and
+//! `load_passphrase`, for encrypted PKCS#8 and PKCS#12.
 
 #![forbid(unsafe_code)]
 
@@ -27,6 +28,7 @@ mod error;
 mod file;
 mod item;
 mod key;
+mod limits;
 mod message;
 mod pem;
 
@@ -38,6 +40,7 @@ pub use encrypted::{load_bundle, load_passphrase};
 pub use error::{Error, Found, PemFault, Problem};
 pub use file::MAX_FILE_SIZE;
 pub use key::{KeyKind, PrivateKey};
+pub use limits::{MAX_KDF_ITERATIONS, MAX_SCRYPT_MEMORY};
 
 /// A private key and the certificates to present with it.
 #[derive(Debug)]

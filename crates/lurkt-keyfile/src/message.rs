@@ -4,7 +4,9 @@ use std::fmt;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::{Error, Found, MAX_FILE_SIZE, PemFault, Problem};
+use crate::{
+    Error, Found, MAX_FILE_SIZE, MAX_KDF_ITERATIONS, MAX_SCRYPT_MEMORY, PemFault, Problem,
+};
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -48,6 +50,34 @@ fn finding(problem: &Problem) -> String {
             other.display()
         ),
         Problem::Encrypted => "holds an encrypted private key".into(),
+        Problem::EncryptedPem => {
+            "holds a private key with traditional PEM encryption (Proc-Type), which is not read"
+                .into()
+        }
+        Problem::NeedsPassphrase(found) => {
+            format!("holds {} that needs a passphrase", name(*found))
+        }
+        Problem::WrongPassphrase(found) => {
+            format!("holds {} that the passphrase does not open", name(*found))
+        }
+        Problem::SecondPassphrase => {
+            "holds a PKCS#12 archive whose contents have another passphrase than its MAC".into()
+        }
+        Problem::UnsupportedProtection { found, name: what } => format!(
+            "holds {} that uses {what}, which is not supported",
+            name(*found)
+        ),
+        Problem::TooManyIterations { iterations, .. } => format!(
+            "asks for {iterations} iterations of key derivation, over the limit of {MAX_KDF_ITERATIONS}"
+        ),
+        Problem::TooMuchMemory { bytes, .. } => format!(
+            "asks for {} MiB of scrypt memory, over the limit of {} MiB",
+            bytes.div_ceil(1 << 20),
+            MAX_SCRYPT_MEMORY >> 20
+        ),
+        Problem::PassphraseEncoding => {
+            "has a first line that is neither UTF-8 nor UTF-16 with a byte order mark".into()
+        }
         Problem::SeveralKeys => "holds several different private keys".into(),
         Problem::DamagedKey => "holds a private key that is malformed or inconsistent".into(),
         Problem::RsaPssOnly => "holds an RSA-PSS-only key, where plain RSA is needed".into(),
@@ -99,7 +129,7 @@ fn fix(problem: &Problem, path: &Path) -> String {
             "give the server's user access to it and to the directories above it".into()
         }
         Problem::Unreadable(_) | Problem::TooLarge => {
-            "check that the path names a key or certificate file".into()
+            "check that the path names the right file".into()
         }
         Problem::Directory => "name a file in it, such as privkey.pem or fullchain.pem".into(),
         Problem::Empty
@@ -111,6 +141,10 @@ fn fix(problem: &Problem, path: &Path) -> String {
         }
         Problem::MixedEncodings => "save each part as UTF-8 PEM, then join the parts again".into(),
         Problem::NoKey(Found::Pkcs7 { .. } | Found::TrustedCertificate) => GIVE_KEY.into(),
+        Problem::NoKey(Found::Pkcs12) => format!(
+            "convert it with `openssl pkcs12 -in {file} -nodes -out {new}`, or {}",
+            import(&file)
+        ),
         Problem::NoKey(found) => unpack(*found, &file, &new).unwrap_or(GIVE_KEY.into()),
         Problem::NoCertificate(Found::Request) => {
             "send the request to a CA, and give the certificate that comes back".into()
@@ -120,8 +154,38 @@ fn fix(problem: &Problem, path: &Path) -> String {
         }
         Problem::Swapped { .. } => "swap the two arguments".into(),
         Problem::Encrypted => {
-            format!("write a decrypted copy with `openssl pkey -in {file} -out {new}`")
+            format!(
+                "write a decrypted copy with `openssl pkey -in {file} -out {new}`, or {}",
+                import(&file)
+            )
         }
+        Problem::EncryptedPem => format!(
+            "write a decrypted copy with `openssl pkey -in {file} -out {new}`, or add `-aes256` \
+             to that command for an encrypted copy that `lurkt key import` reads"
+        ),
+        Problem::NeedsPassphrase(_) => {
+            "put it on the first line of a file, and name that file with `--passphrase-file`".into()
+        }
+        Problem::WrongPassphrase(_) => "check the first line of the `--passphrase-file`, where \
+            spaces count; if it is right, this file is damaged, or was encrypted with a carriage \
+            return or byte order mark in its passphrase"
+            .into(),
+        Problem::SecondPassphrase => format!(
+            "convert it with `openssl pkcs12 -twopass -in {file} -nodes -out {new}`, which asks for both"
+        ),
+        Problem::UnsupportedProtection { found, .. }
+        | Problem::TooManyIterations { found, .. }
+        | Problem::TooMuchMemory { found, .. } => match found {
+            Found::Pkcs12 => format!(
+                "if you trust it, convert it with `openssl pkcs12 -legacy -in {file} -aes256 -out {new}`, \
+                 and give that with `--passphrase-file`"
+            ),
+            _ => format!(
+                "if you trust it, convert it with `openssl pkey -provider default -provider legacy \
+                 -in {file} -aes256 -out {new}`, and give that with `--passphrase-file`"
+            ),
+        },
+        Problem::PassphraseEncoding => "save it as UTF-8".into(),
         Problem::SeveralKeys => "put each key in a file of its own".into(),
         Problem::RsaPssOnly | Problem::UnsupportedKey(_) => format!(
             "use RSA-2048, RSA-3072, RSA-4096, P-256, P-384 or Ed25519: make a key with \
@@ -154,6 +218,10 @@ fn fix(problem: &Problem, path: &Path) -> String {
             "look at it with `openssl x509 -in {file} -noout -text`, and have it issued again"
         ),
     }
+}
+
+fn import(file: &str) -> String {
+    format!("import it as it is with `lurkt key import NAME {file} --passphrase-file FILE`")
 }
 
 /// How to turn a container into PEM.

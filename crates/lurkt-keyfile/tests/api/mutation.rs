@@ -37,6 +37,43 @@ fn damage_gives_the_same_key_or_an_error() {
     }
 }
 
+#[test]
+#[cfg(feature = "encrypted")]
+fn damage_to_an_encrypted_file_gives_the_same_key_or_an_error() {
+    use p12_keystore::EncryptionAlgorithm::*;
+
+    use crate::encrypted::*;
+
+    let mut random = Rng::with_seed(0x5eed);
+    let pair = &KEYS[1];
+    let expected = key(pair.serialize_der()).unwrap();
+    let chain = [self_signed(pair)];
+    let mut originals = vec![clear_archive(pair)];
+    for parameters in schemes() {
+        originals.push(seal(pair, parameters, "secret"));
+    }
+    originals.push(pem(LABEL, &originals[1]).into());
+    for cipher in [
+        PbeWithHmacSha256AndAes256,
+        PbeWithShaAnd3KeyTripleDesCbc,
+        PbeWithShaAnd40BitRc4Cbc,
+    ] {
+        let file = archive(&[(pair, &chain)], cipher, "secret");
+        // Without a MAC, damage reaches every decoder.
+        originals.extend([without_mac(&file), file]);
+    }
+    for original in originals {
+        bundle(&original, Some("secret")).unwrap();
+        for _ in 0..ROUNDS {
+            let file = mutate(&original, &mut random);
+            match bundle(&file, Some("secret")) {
+                Ok(loaded) => assert_eq!(loaded.key.pkcs8(), expected.pkcs8(), "{file:02x?}"),
+                Err(error) => assert!(!format!("{error} {error:?}").contains("secret")),
+            }
+        }
+    }
+}
+
 fn mutate(original: &[u8], random: &mut Rng) -> Vec<u8> {
     let mut file = original.to_vec();
     let at = random.usize(..file.len());

@@ -120,7 +120,7 @@ fn suggested_commands_work() {
         ),
         (
             "ec -in key -aes128 -passout pass:secret",
-            Problem::Encrypted,
+            Problem::EncryptedPem,
             PASS,
         ),
         (
@@ -174,7 +174,7 @@ fn leaves_that_cannot_be_served() {
 }
 
 /// A directory with the files `key` and `cert`.
-fn certified(generate: &str) -> Scratch {
+pub(crate) fn certified(generate: &str) -> Scratch {
     let scratch = Scratch::new();
     run(&scratch, &format!("openssl {generate} > key"));
     run(
@@ -185,7 +185,7 @@ fn certified(generate: &str) -> Scratch {
 }
 
 #[track_caller]
-fn run(scratch: &Scratch, script: &str) -> Vec<u8> {
+pub(crate) fn run(scratch: &Scratch, script: &str) -> Vec<u8> {
     let output = Command::new("sh")
         .args(["-c", script])
         .current_dir(scratch.0.path())

@@ -149,7 +149,7 @@ fn commands_quote_the_path() {
         .serialize_pem()
         .replacen('\n', "\nProc-Type: 4,ENCRYPTED\n", 1);
     let error = load_key(&Scratch::new().write("it's $my key", file)).unwrap_err();
-    assert_eq!(*error.problem(), Problem::Encrypted);
+    assert_eq!(*error.problem(), Problem::EncryptedPem);
     assert!(
         error.to_string().contains(r"it'\''s $my key' -out '"),
         "{error}"
