@@ -28,11 +28,20 @@
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
+mod audit;
 mod error;
+mod keeper;
+mod link;
+mod metrics;
 mod net;
 mod options;
 mod server;
+mod shared;
 mod state;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lurkt_proto::CallError;
 
 pub use self::{
     error::Error,
@@ -41,3 +50,16 @@ pub use self::{
     server::Server,
     state::{Meta, Sealing, init},
 };
+
+/// No lock in this crate guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work` on a thread that may block. It runs to its end even if the caller goes away.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, CallError> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| CallError::Unavailable(error.to_string()))
+}

@@ -1,0 +1,102 @@
+//! Whose turn is next. Every queue here is first in, first out.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex},
+};
+
+use lurkt_proto::{limits, operate::Peer};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::{lock, net::Origin};
+
+/// Nested queues, so that a member has few turns in its tenant's and a tenant few in the last.
+pub(crate) struct Gate {
+    workers: usize,
+    all: Arc<Semaphore>,
+    strangers: Arc<Semaphore>,
+    /// Apart from the others, so that no flood from outside delays a local revocation.
+    local_strangers: Arc<Semaphore>,
+    /// Held from an administrator's turn until its record is stored and the Service told.
+    changes: Arc<Semaphore>,
+    /// It grows with the members, whom the Service limits and never forgets.
+    tenants: Mutex<HashMap<String, Tenant>>,
+}
+
+struct Tenant {
+    engines: Arc<Semaphore>,
+    admins: Arc<Semaphore>,
+    members: HashMap<String, Arc<Semaphore>>,
+}
+
+impl Gate {
+    pub(crate) fn new(workers: NonZeroUsize) -> Self {
+        let workers = workers.get().min(limits::LINKS);
+        Self {
+            workers,
+            all: queue(2 * workers),
+            strangers: queue(workers.div_ceil(2)),
+            local_strangers: queue(1),
+            changes: queue(1),
+            tenants: Mutex::default(),
+        }
+    }
+
+    /// The way of a link whose peer is not known yet.
+    pub(super) fn stranger(&self, origin: Origin) -> Route {
+        let group = match origin {
+            Origin::Admin => &self.local_strangers,
+            _ => &self.strangers,
+        };
+        Route([None, Some(group.clone()), Some(self.all.clone())])
+    }
+
+    pub(super) fn member(&self, peer: &Peer) -> Route {
+        let mut tenants = lock(&self.tenants);
+        let tenant = tenants
+            .entry(peer.tenant.clone())
+            .or_insert_with(|| Tenant {
+                // One place is always left for the other tenants.
+                engines: queue(2 * self.workers - 1),
+                admins: queue(1),
+                members: HashMap::new(),
+            });
+        if peer.admin {
+            return Route([
+                None,
+                Some(tenant.admins.clone()),
+                Some(self.changes.clone()),
+            ]);
+        }
+        let own = tenant.members.entry(peer.name.clone());
+        let own = own.or_insert_with(|| queue(self.workers));
+        Route([&*own, &tenant.engines, &self.all].map(|queue| Some(queue.clone())))
+    }
+
+    /// Waits for the change in progress, and lets no other start while the result lives.
+    pub(crate) async fn exclude_changes(&self) -> Option<SemaphorePermit<'_>> {
+        self.changes.acquire().await.ok()
+    }
+}
+
+/// The queues that each of a link's turns goes through, narrowest first.
+pub(super) struct Route([Option<Arc<Semaphore>>; 3]);
+
+impl Route {
+    /// The link may take one turn while the result lives.
+    pub(super) async fn enter(&self) -> [Option<SemaphorePermit<'_>>; 3] {
+        let mut permits = [None, None, None];
+        for (permit, queue) in permits.iter_mut().zip(&self.0) {
+            if let Some(queue) = queue {
+                // No queue is ever closed.
+                *permit = queue.acquire().await.ok();
+            }
+        }
+        permits
+    }
+}
+
+fn queue(places: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(places))
+}
