@@ -1,0 +1,85 @@
+//! `lurkt init`.
+
+use std::{io, path::PathBuf};
+
+use lurkt::link::{Address, PrivateHalf, PublicKey, format_key, parse_key};
+use serde_json::json;
+
+use crate::{
+    args::Global,
+    enrol::{self, new_identity, write_credential},
+    error::{Error, Result},
+    folder::Folder,
+    host::Placement,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Init {
+    /// The operator's key from `lurkt keygen`, so that nothing on this machine can administer
+    #[arg(long, value_name = "HEX", value_parser = parse_key, requires_all = ["address", "out"])]
+    operator_key: Option<PublicKey>,
+    /// Where that operator reaches the Service
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', value_parser = enrol::address, requires = "operator_key")]
+    address: Vec<Address>,
+    /// That operator's credential file, which must not exist
+    #[arg(long, value_name = "FILE", requires = "operator_key")]
+    out: Option<PathBuf>,
+    /// Where that operator keeps the private key, relative to the credential
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "operator.key",
+        requires = "operator_key"
+    )]
+    private_key_file: PathBuf,
+    #[command(flatten)]
+    placement: Placement,
+}
+
+impl Init {
+    pub(crate) fn run(self, global: &Global) -> Result {
+        let folder = Folder::named(global)?;
+        let options = folder.options(&self.placement)?;
+        let identity = new_identity()?;
+        let (key, out, addresses, private) = match self.operator_key.zip(self.out) {
+            Some((_, out)) if out.symlink_metadata().is_ok() => {
+                return Err(Error::writing(&out, &io::ErrorKind::AlreadyExists.into()));
+            }
+            Some((key, out)) => (
+                key,
+                out,
+                self.address,
+                PrivateHalf::File(&self.private_key_file),
+            ),
+            None => {
+                let socket = Address::Unix(lurkt_server::admin_socket(&folder.path));
+                (
+                    identity.public(),
+                    folder.operator(),
+                    vec![socket],
+                    PrivateHalf::Inline(&identity),
+                )
+            }
+        };
+
+        let service = lurkt_server::init(&folder.path, &options.protect, key)?;
+        let (state, file) = (folder.path.display().to_string(), out.display().to_string());
+        write_credential(&out, &addresses, service, private)
+            .and_then(|()| folder.remember(&self.placement))
+            .map_err(|error| {
+                error.advise(format!(
+                    "remove the new state in {state}, and run `lurkt init` again"
+                ))
+            })?;
+
+        let (service, at_rest) = (format_key(service), folder.at_rest()?);
+        global.output().show(
+            &json!({ "state": state, "at_rest": at_rest, "service_key": service, "file": file }),
+            [
+                format!("State: {state}, {at_rest}"),
+                format!("Service key: {service}"),
+                format!("Operator's credential: {file}"),
+            ],
+        )
+    }
+}

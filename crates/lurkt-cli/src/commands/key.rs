@@ -1,0 +1,259 @@
+//! `lurkt key` and `lurkt cert`.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Subcommand};
+use lurkt_host::{files, x509};
+use lurkt_proto::{
+    CallError, KeyInfo, KeyKind, Mode, Reply,
+    admin::{Admin, KeySource},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    args::Global,
+    certificate::Summary,
+    client::Client,
+    error::{Error, Exit, Result},
+    output::{Output, complain, or_dash, print},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Key {
+    /// Take in a private key: PEM, DER or PKCS#12, encrypted or not
+    Import {
+        #[command(flatten)]
+        new: NewKey,
+        /// The private key, and perhaps its certificates
+        file: PathBuf,
+        /// Its certificate chain, in place of any in FILE
+        #[arg(long, value_name = "FILE")]
+        cert: Option<PathBuf>,
+        /// A file with the passphrase of FILE
+        #[arg(long, value_name = "FILE")]
+        passphrase_file: Option<PathBuf>,
+    },
+    /// Make a key inside the Service
+    Generate {
+        #[command(flatten)]
+        new: NewKey,
+        /// p256, p384, ed25519, ed448, rsa2048, rsa3072 or rsa4096
+        #[arg(long = "type", value_name = "TYPE", default_value_t = KeyKind::P256)]
+        kind: KeyKind,
+    },
+    /// Make a certificate request, in PEM
+    Csr {
+        name: String,
+        /// A name for the certificate; repeat it, or separate names with commas
+        #[arg(long, value_name = "NAME", required = true, value_delimiter = ',')]
+        dns: Vec<String>,
+        /// Write it to a file [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Change a key's settings
+    Set {
+        name: String,
+        /// Whether it also serves TLS 1.2
+        #[arg(long, required = true, action = ArgAction::Set)]
+        tls12: bool,
+    },
+    /// List the keys
+    List,
+    /// Destroy a key
+    Remove { name: String },
+}
+
+impl Key {
+    pub(crate) fn run(self, global: &Global) -> Result {
+        let output = global.output();
+        match self {
+            Self::Import {
+                new,
+                file,
+                cert,
+                passphrase_file,
+            } => {
+                let passphrase = passphrase_file
+                    .as_deref()
+                    .map(lurkt_keyfile::load_passphrase);
+                let passphrase = passphrase.transpose()?;
+                let bundle =
+                    lurkt_keyfile::load_bundle(&file, passphrase.as_ref().map(|p| &p[..]))?;
+                let chain = match cert.filter(|cert| *cert != file) {
+                    Some(cert) => lurkt_keyfile::load_chain(&cert, bundle.key.spki())?,
+                    None => bundle.chain,
+                };
+                new.add(global, KeySource::Pkcs8(bundle.key.pkcs8()), chain)
+            }
+            Self::Generate { new, kind } => new.add(global, KeySource::Generate(kind), Vec::new()),
+            Self::Csr { name, dns, out } => {
+                let pem = request(&Client::open(global)?, &name, &dns)?;
+                if let Some(out) = &out {
+                    replace_request(out, &pem)?;
+                }
+                match out.is_none() && !output.json {
+                    true => print(&pem),
+                    false => output.show(&json!({ "name": name, "csr": pem }), []),
+                }
+            }
+            Self::Set { name, tls12 } => {
+                let request = Admin::AllowTls12 { name: &name, tls12 };
+                announce(output, &key_call(&Client::open(global)?, &name, request)?)
+            }
+            Self::List => {
+                let keys = Client::open(global)?.keys()?;
+                let rows: Vec<_> = keys.iter().map(Row::of).collect();
+                let heading = ["NAME", "TYPE", "MODE", "TLS 1.2", "EXPIRES", "NAMES"];
+                output.list(&rows, heading, Row::cells)
+            }
+            Self::Remove { name } => {
+                let removed = Client::open(global)?.admin(Admin::RemoveKey { name: &name });
+                removed.map_err(|error| error.about(format!("key {name}")))?;
+                output.show(
+                    &json!({ "removed": name }),
+                    [format!("Removed the key {name}.")],
+                )
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Cert {
+    /// Give a key its certificate chain, or a renewed one
+    Install {
+        /// The key
+        name: String,
+        /// The certificate and its issuers, in any order
+        file: PathBuf,
+    },
+}
+
+impl Cert {
+    pub(crate) fn run(self, global: &Global) -> Result {
+        let Self::Install { name, file } = &self;
+        let client = Client::open(global)?;
+        let key = key_call(&client, name, Admin::Key { name })?;
+        let chain = lurkt_keyfile::load_chain(file, &key.spki)
+            .map_err(|error| Error::from(error).about(format!("key {name}")))?;
+        let key = key_call(&client, name, Admin::InstallChain { name, chain })?;
+        announce(global.output(), &key)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct NewKey {
+    /// A name for the key
+    name: String,
+    /// How much of a handshake the Service keeps from Engines: active, passive or keyless
+    #[arg(long, default_value_t = Mode::Active)]
+    mode: Mode,
+    /// Also serve TLS 1.2, for which the Service only signs
+    #[arg(long)]
+    tls12: bool,
+}
+
+impl NewKey {
+    fn add(&self, global: &Global, source: KeySource<'_>, chain: Vec<Vec<u8>>) -> Result {
+        let request = Admin::AddKey {
+            name: &self.name,
+            mode: self.mode,
+            tls12: self.tls12,
+            source,
+            chain,
+        };
+        let key = key_call(&Client::open(global)?, &self.name, request)?;
+        announce(global.output(), &key)
+    }
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    kind: KeyKind,
+    mode: Mode,
+    tls12: bool,
+    expires: Option<String>,
+    names: Vec<String>,
+}
+
+impl<'a> Row<'a> {
+    fn of(key: &'a KeyInfo) -> Self {
+        let leaf = leaf(key);
+        Self {
+            name: &key.name,
+            kind: key.kind,
+            mode: key.mode,
+            tls12: key.tls12,
+            expires: leaf.as_ref().map(Summary::expires),
+            names: leaf.map(|leaf| leaf.names).unwrap_or_default(),
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        [
+            self.name.to_owned(),
+            self.kind.to_string(),
+            self.mode.to_string(),
+            if self.tls12 { "yes" } else { "no" }.to_owned(),
+            or_dash(self.expires.as_ref()),
+            or_dash((!self.names.is_empty()).then(|| self.names.join(","))),
+        ]
+    }
+}
+
+pub(crate) fn leaf(key: &KeyInfo) -> Option<Summary> {
+    Summary::of(key.chain.first()?)
+}
+
+fn key_call(client: &Client, name: &str, request: Admin<'_>) -> Result<KeyInfo> {
+    let key = client.admin(request).and_then(|reply| match reply {
+        Reply::Key(key) => Ok(key),
+        _ => Err(CallError::BadReply.into()),
+    });
+    key.map_err(|error| error.about(format!("key {name}")))
+}
+
+/// Says what a key is now like.
+fn announce(output: Output, key: &KeyInfo) -> Result {
+    if let Some(problem) = leaf(key).and_then(|leaf| leaf.out_of_date()) {
+        complain("warning", &format!("{problem}, so clients will refuse it"));
+    }
+    let row = Row::of(key);
+    let versions = if key.tls12 { "1.3 and 1.2" } else { "1.3" };
+    let name = row.name;
+    let certificate = match &row.expires {
+        Some(end) => format!("Certificate: {}, until {end}", row.names.join(", ")),
+        None => format!("Certificate: none yet; next, `lurkt key csr {name} --dns NAME`"),
+    };
+    let key = format!(
+        "Key {name}: {}, {} mode, TLS {versions}",
+        key.kind, key.mode
+    );
+    output.show(&row, [key, certificate])
+}
+
+fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {
+    let key = key_call(client, name, Admin::Key { name })?;
+    let hosts: Vec<_> = hosts.iter().map(|host| host.trim().to_owned()).collect();
+    x509::request(&key, &hosts, &|request| client.call(request)).map_err(|error| match error {
+        x509::Error::Call(error) => error.into(),
+        other => Exit::Usage.because(other),
+    })
+}
+
+/// Replaces last renewal's request, but no other file: that could be a key or a credential.
+fn replace_request(path: &std::path::Path, pem: &str) -> Result {
+    let is_request = |old: Vec<u8>| old.starts_with(b"-----BEGIN CERTIFICATE REQUEST-----");
+    let old = path
+        .is_file()
+        .then(|| files::read_if_present(path, 1 << 16).ok());
+    let written = match old.flatten().flatten().is_some_and(is_request) {
+        true => files::replace(path, pem.as_bytes()),
+        false => files::create(path, pem.as_bytes()),
+    };
+    written.map_err(|error| Error::writing(path, &error))
+}

@@ -1,0 +1,107 @@
+//! The commands, one file for each family.
+
+mod admin;
+mod check;
+mod engine;
+mod init;
+mod key;
+mod member;
+mod serve;
+mod status;
+mod tenant;
+
+use std::path::{Path, PathBuf};
+
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+use lurkt::link::format_key;
+use serde_json::json;
+
+use crate::{
+    args::{Cli, Global},
+    config::Config,
+    enrol::{new_identity, write_new},
+    error::Result,
+    output::{Output, print},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a new state folder
+    Init(init::Init),
+    /// Run the Service
+    Serve(serve::Serve),
+    /// Manage private keys, which can never be exported
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Install certificates
+    #[command(subcommand)]
+    Cert(key::Cert),
+    /// Manage the servers that may use the keys
+    #[command(subcommand)]
+    Engine(engine::Engine),
+    /// Manage administrators
+    #[command(subcommand)]
+    Admin(admin::Admin),
+    /// Manage tenants, each with keys and Engines of its own
+    #[command(subcommand)]
+    Tenant(tenant::Tenant),
+    /// Say whether the Service is running, and what protects the keys
+    Status,
+    /// Make a full and a resumed handshake with a server
+    Check(check::Check),
+    /// Make a key for an Engine or administrator, and print its public half
+    Keygen {
+        /// The private key file to write, which must not exist
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Validate a config file
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// Print completions for a shell
+    Completions { shell: Shell },
+}
+
+impl Command {
+    pub(crate) fn run(self, global: &Global) -> Result {
+        let output = global.output();
+        match self {
+            Self::Init(command) => command.run(global),
+            Self::Serve(command) => command.run(global),
+            Self::Key(command) => command.run(global),
+            Self::Cert(command) => command.run(global),
+            Self::Engine(command) => command.run(global),
+            Self::Admin(command) => command.run(global),
+            Self::Tenant(command) => command.run(global),
+            Self::Status => status::run(global),
+            Self::Check(command) => command.run(output),
+            Self::Keygen { out } => keygen(output, &out),
+            Self::Config(ConfigCommand::Check { file }) => {
+                Config::load(&file)?;
+                output.show(
+                    &json!({ "ok": true }),
+                    [format!("{} is valid.", file.display())],
+                )
+            }
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "lurkt", &mut script);
+                print(&String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ConfigCommand {
+    /// Say whether `lurkt serve` would take this file
+    Check { file: PathBuf },
+}
+
+fn keygen(output: Output, out: &Path) -> Result {
+    let identity = new_identity()?;
+    write_new(out, &identity.expose())?;
+    let key = format_key(identity.public());
+    output.show(&json!({ "public_key": key }), [key])
+}

@@ -1,0 +1,11 @@
+//! Runs the built binary as an operator would.
+
+mod check;
+mod config;
+mod durability;
+mod guide;
+mod keys;
+mod members;
+mod serve;
+mod state;
+mod support;
