@@ -31,6 +31,14 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = Mode::Active)]
     pub(crate) mode: Mode,
 
+    /// Also serve TLS 1.2 clients, whose connections the Service only signs for
+    #[arg(long)]
+    pub(crate) tls12: bool,
+
+    /// Use a Service that `lurkt serve` runs, given the file that `lurkt engine add` wrote
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["cert", "key", "mode", "tls12", "host", "enclave", "sealed"])]
+    pub(crate) service: Option<PathBuf>,
+
     /// Where the Service runs
     #[arg(long, value_enum, default_value_t = Host::Isolated)]
     host: Host,
@@ -44,7 +52,7 @@ pub(crate) struct Args {
     pub(crate) sealed: Option<PathBuf>,
 
     /// Use plain rustls with the key in this process, as a baseline
-    #[arg(long, conflicts_with_all = ["mode", "host", "enclave"])]
+    #[arg(long, conflicts_with_all = ["mode", "tls12", "service", "host", "enclave"])]
     pub(crate) local_key: bool,
 }
 

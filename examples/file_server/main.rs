@@ -3,6 +3,7 @@
 //! ```text
 //! cargo run --release --example file_server
 //! cargo run --release --example file_server -- --root site --cert chain.pem --key key.pem
+//! cargo run --release --example file_server -- --root site --service edge.toml
 //! ```
 //!
 //! Everything that concerns lurkt is in `tls.rs`. The rest is an ordinary hyper server.
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::args::Args;
 use crate::curl::CurlCommand;
@@ -32,6 +34,10 @@ use crate::tls::Tls;
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_max_level(LevelFilter::WARN)
+        .with_writer(io::stderr)
+        .init();
     match run(Args::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

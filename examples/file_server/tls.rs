@@ -35,15 +35,10 @@ impl Tls {
     }
 
     fn with_service(args: &Args) -> Result<Self> {
-        let key = match args.key_files() {
-            Some((cert, key)) => Key::files(cert, key),
-            None => Key::generate(KeyKind::P256, DEMO_NAMES),
+        let service = match &args.service {
+            Some(credential) => Service::remote(credential)?,
+            None => local_service(args)?,
         };
-        let key = args.sealed.iter().fold(key, Key::sealed);
-        let service = Service::builder()
-            .host(args.host()?)
-            .key(key.mode(args.mode))
-            .start()?;
 
         let mut config = service
             .config_builder()
@@ -51,11 +46,16 @@ impl Tls {
             .with_cert_resolver(service.resolver());
         config.alpn_protocols = http::alpn_protocols();
 
-        let key = service.keys().pop().context("the Service has no key")?;
+        // A remote Service may get its first certificate only later.
+        let key = service.keys().into_iter().find(|key| !key.chain.is_empty());
+        let detail = match &key {
+            Some(key) => format!("{} mode", key.mode),
+            None => "no key has a certificate yet".to_owned(),
+        };
         Ok(Self {
             acceptor: Acceptor::Lurkt(service.acceptor(config)?),
-            chain: key.chain,
-            protection: format!("{} ({} mode)", service.protection(), key.mode),
+            chain: key.map(|key| key.chain).unwrap_or_default(),
+            protection: format!("{} ({detail})", service.protection()),
         })
     }
 
@@ -100,6 +100,16 @@ impl Acceptor {
             Self::Local(acceptor) => timeout(HANDSHAKE_DEADLINE, acceptor.accept(tcp)).await?,
         }
     }
+}
+
+fn local_service(args: &Args) -> Result<Service> {
+    let key = match args.key_files() {
+        Some((cert, key)) => Key::files(cert, key),
+        None => Key::generate(KeyKind::P256, DEMO_NAMES),
+    };
+    let key = args.sealed.iter().fold(key, Key::sealed).mode(args.mode);
+    let key = if args.tls12 { key.tls12() } else { key };
+    Ok(Service::builder().host(args.host()?).key(key).start()?)
 }
 
 const DEMO_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];

@@ -55,12 +55,22 @@ async fn refuses_bad_flags() {
         (&["--host", "moon"], "in-process"),
         (&["--local-key", "--mode", "active"], "--mode"),
         (&["--local-key", "--host", "isolated"], "--host"),
+        (&["--local-key", "--tls12"], "--tls12"),
+        (&["--service", "edge.toml", "--tls12"], "--tls12"),
+        (&["--service", "edge.toml", "--mode", "keyless"], "--mode"),
     ];
     for (flags, mention) in cases {
         assert_fails(file_server().args(flags), 2, mention).await;
     }
     let no_address = ["--listen", "8443"];
     assert_fails(example("file_server").args(no_address), 2, "--listen").await;
+}
+
+#[tokio::test]
+async fn names_a_credential_that_it_cannot_use() {
+    for file in ["absent.toml", "Cargo.toml"] {
+        assert_fails(file_server().args(["--service", file]), 1, file).await;
+    }
 }
 
 #[tokio::test]

@@ -10,5 +10,8 @@ mod interop;
 mod lifecycle;
 #[cfg(target_os = "linux")]
 mod memory;
+#[cfg(target_os = "linux")]
+mod remote;
 mod short_examples;
 mod support;
+mod tls12;

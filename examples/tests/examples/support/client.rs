@@ -54,9 +54,23 @@ impl Client {
         protocol: Protocol,
         provider: CryptoProvider,
     ) -> Self {
+        Self::build(server, protocol, provider, &rustls::version::TLS13)
+    }
+
+    pub(crate) fn tls12(server: &Server) -> Self {
+        let provider = aws_lc_rs::default_provider();
+        Self::build(server, Protocol::Http1, provider, &rustls::version::TLS12)
+    }
+
+    fn build(
+        server: &Server,
+        protocol: Protocol,
+        provider: CryptoProvider,
+        version: &'static rustls::SupportedProtocolVersion,
+    ) -> Self {
         let verifier = AnyCertificate(provider.signature_verification_algorithms);
         let mut config = ClientConfig::builder_with_provider(provider.into())
-            .with_protocol_versions(&[&rustls::version::TLS13])
+            .with_protocol_versions(&[version])
             .unwrap()
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
@@ -123,10 +137,14 @@ impl Client {
     }
 
     pub(crate) async fn connect(&self) -> TlsStream<TcpStream> {
+        self.try_connect().await.unwrap()
+    }
+
+    pub(crate) async fn try_connect(&self) -> std::io::Result<TlsStream<TcpStream>> {
         let tcp = TcpStream::connect(self.address).await.unwrap();
         tcp.set_nodelay(true).unwrap();
         let handshake = self.connector.connect(self.address.ip().into(), tcp);
-        eventually(handshake).await.unwrap()
+        eventually(handshake).await
     }
 }
 
@@ -149,11 +167,11 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn verify_tls12_signature(
         &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        unreachable!("the client offers only TLS 1.3")
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
     }
 
     fn verify_tls13_signature(
