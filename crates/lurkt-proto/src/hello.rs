@@ -1,6 +1,7 @@
 //! A strict parser of the ClientHello (RFC 8446, 4.1.2).
 
 use alloc::vec::Vec;
+use core::net::IpAddr;
 
 use crate::{Refusal, reader::Reader};
 
@@ -42,7 +43,7 @@ pub struct ClientHello<'a> {
     pub groups: Codes<'a>,
     /// The signature schemes.
     pub schemes: Codes<'a>,
-    /// The host name as sent, or nothing.
+    /// The host name without a final dot. Nothing if there is none, or it is an IP address.
     pub server_name: &'a [u8],
     /// The ALPN protocols.
     pub protocols: Vec<&'a [u8]>,
@@ -66,14 +67,21 @@ impl<'a> ClientHello<'a> {
         let random = body.take(32)?;
         let session_id = body.vector(1)?.rest();
         let suites = Codes::new(body.vector(2)?)?;
-        if session_id.len() > 32 || body.vector(1)?.rest() != [0] {
-            return Err(MALFORMED);
-        }
+        let compression = body.vector(1)?.rest();
         let extensions = body.last_vector(2)?.table(Refusal::RepeatedExtension)?;
         let list = |code, width| match find(&extensions, code) {
             Some(extension) => extension.last_vector(width),
             None => Ok(Reader::new(&[], MALFORMED)),
         };
+        let versions = Codes::new(list(extension::SUPPORTED_VERSIONS, 1)?)?;
+        // An older client may list other methods beside "null" (RFC 8446, 4.1.2).
+        let uncompressed = match versions.contains(TLS13) {
+            true => compression == [0],
+            false => compression.contains(&0),
+        };
+        if session_id.len() > 32 || !uncompressed {
+            return Err(MALFORMED);
+        }
         let names = list(extension::SERVER_NAME, 2)?;
         let (binders, binders_len) = match find(&extensions, extension::PRE_SHARED_KEY) {
             Some(offer) => binders(offer, bytes)?,
@@ -84,7 +92,7 @@ impl<'a> ClientHello<'a> {
             random,
             session_id,
             suites,
-            versions: Codes::new(list(extension::SUPPORTED_VERSIONS, 1)?)?,
+            versions,
             groups: Codes::new(list(extension::SUPPORTED_GROUPS, 2)?)?,
             schemes: Codes::new(list(extension::SIGNATURE_ALGORITHMS, 2)?)?,
             server_name: host_name(names)?,
@@ -131,12 +139,21 @@ fn find<'a>(table: &[(u16, Reader<'a>)], code: u16) -> Option<Reader<'a>> {
     Some(table[index].1)
 }
 
-/// The one `host_name` in a list of server names (RFC 6066, 3).
-fn host_name(mut names: Reader<'_>) -> Result<&[u8], Refusal> {
-    match names.take(1) {
-        Err(_) => Ok(&[]),
-        Ok([0]) => Ok(names.last_vector(2)?.rest()),
-        Ok(_) => Err(MALFORMED),
+/// The one `host_name` in a list of server names. Other types may follow it (RFC 6066, 3).
+fn host_name(names: Reader<'_>) -> Result<&[u8], Refusal> {
+    let names = names.items(|name| Ok((name.number(1)?, name.vector(2)?.rest())))?;
+    match &names[..] {
+        [] => Ok(&[]),
+        [(0, host), others @ ..] if others.iter().all(|(kind, _)| *kind != 0) => Ok(dns_name(host)),
+        _ => Err(MALFORMED),
+    }
+}
+
+/// The name as rustls reads it, so that the two agree on which tickets are for it.
+fn dns_name(host: &[u8]) -> &[u8] {
+    match str::from_utf8(host).map(str::parse::<IpAddr>) {
+        Ok(Ok(_)) => &[],
+        _ => host.strip_suffix(b".").unwrap_or(host),
     }
 }
 
@@ -157,4 +174,5 @@ fn binders<'a>(mut offer: Reader<'a>, message: &[u8]) -> Result<(Vec<&'a [u8]>, 
     Ok((binders, len))
 }
 
+const TLS13: u16 = 0x0304;
 const MALFORMED: Refusal = Refusal::MalformedHello;

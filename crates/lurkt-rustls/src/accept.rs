@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lurkt_proto::{CallError, Flight, Mode, Reply, Request, Resumption};
-use rustls::{ContentType, ServerConnection};
+use rustls::{ContentType, ProtocolVersion, ServerConnection};
 
 use crate::{
     AcceptError, Engine,
@@ -76,11 +76,9 @@ impl Accepting {
         if let Some(error) = self.notes.failure.take() {
             return Err(error.into());
         }
-        if let Some(choice) = self
-            .notes
-            .choice
-            .as_ref()
-            .filter(|_| self.notes.refused_tls12)
+        if let Some(choice) = &self.notes.choice
+            && !choice.info.tls12
+            && self.scout.protocol_version() == Some(ProtocolVersion::TLSv1_2)
         {
             return Err(AcceptError::Tls12(choice.info.name.clone()).into());
         }

@@ -64,7 +64,7 @@ impl AcceptError {
         match self {
             Self::Service(CallError::Refused(refusal)) => match refusal {
                 Refusal::BadBinder => AlertDescription::DecryptError,
-                Refusal::BadShare => AlertDescription::IllegalParameter,
+                Refusal::BadShare | Refusal::RepeatedShare => AlertDescription::IllegalParameter,
                 Refusal::MalformedHello => AlertDescription::DecodeError,
                 _ => AlertDescription::InternalError,
             },

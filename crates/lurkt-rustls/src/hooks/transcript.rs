@@ -48,7 +48,7 @@ struct Transcript {
     hash: Box<dyn Context>,
     suite: Option<Suite>,
     /// The first ClientHello, between a HelloRetryRequest and the second.
-    retried: Option<Vec<u8>>,
+    retried: Option<pass::Retry>,
     /// Until the end of the server's first flight.
     recording: bool,
     /// Whether another transcript has taken over, at a HelloRetryRequest.

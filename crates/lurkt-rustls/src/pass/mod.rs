@@ -11,11 +11,14 @@ use lurkt_proto::{
     Block, Closing, Group, Mode, Opening, Scheme, Signature, Suite, Traffic, hello::ClientHello,
 };
 use ring::digest::{SHA256, digest};
-use rustls::crypto::{CompletedKeyExchange, SecureRandom, SupportedKxGroup};
+use rustls::{
+    PeerMisbehaved,
+    crypto::{CompletedKeyExchange, SecureRandom, SupportedKxGroup},
+};
 
 pub(crate) use self::{
     current::{begin_plain, end_plain, scoped, with},
-    notes::{Choice, Notes, Ticket},
+    notes::{Choice, Notes, Retry, Ticket},
     plain::Plain,
 };
 use crate::{AcceptError, engine::Shared, session};
@@ -91,7 +94,7 @@ impl Pass {
         &mut self,
         suite: Option<Suite>,
         message: &[u8],
-        retried: &mut Option<Vec<u8>>,
+        retried: &mut Option<Retry>,
     ) {
         if !matches!(self.role, Role::Replay(..)) {
             self.notes.record(suite, message, retried);
@@ -156,6 +159,13 @@ impl Pass {
         if self.notes.choice.is_none() {
             self.fail(AcceptError::ForeignKey);
             return Err(AcceptError::ForeignKey);
+        }
+        // rustls lets a second ClientHello change its groups. RFC 8446, 4.1.2 and the Service do not.
+        if let Some(retry) = &self.notes.retried
+            && retry.group != Some(base.name())
+        {
+            let error = PeerMisbehaved::RefusedToFollowHelloRetryRequest;
+            return Err(AcceptError::Tls(error.into()));
         }
         if self.notes.mode() != Some(Mode::Active) && self.notes.own_share.is_none() {
             self.notes.own_share = Some(base.start_and_complete(peer)?);

@@ -22,13 +22,11 @@ pub(crate) struct Notes {
     pub(crate) identities: u16,
     /// The last identity that a hook let rustls have.
     pub(crate) ticket: Option<Ticket>,
-    pub(crate) retried: Option<Vec<u8>>,
+    pub(crate) retried: Option<Retry>,
     pub(crate) hello: Vec<u8>,
     /// The TLS 1.3 suite.
     pub(crate) suite: Option<Suite>,
     pub(crate) tls12: Option<super::tls12::Exchange>,
-    /// Whether the client can only do TLS 1.2, and the key does not.
-    pub(crate) refused_tls12: bool,
     /// Set once the key share is fixed.
     pub(crate) group: Option<Group>,
     /// The Engine's own key exchange, outside active mode.
@@ -46,6 +44,12 @@ pub(crate) struct Choice {
     pub(crate) certified: Arc<CertifiedKey>,
     pub(crate) info: Arc<KeyInfo>,
     pub(crate) group: Option<NamedGroup>,
+}
+
+/// A first ClientHello, and the group that the HelloRetryRequest asked for.
+pub(crate) struct Retry {
+    hello: Vec<u8>,
+    pub(super) group: Option<NamedGroup>,
 }
 
 /// A PSK identity that rustls may resume from.
@@ -67,7 +71,7 @@ impl Notes {
         &mut self,
         suite: Option<Suite>,
         message: &[u8],
-        retried: &mut Option<Vec<u8>>,
+        retried: &mut Option<Retry>,
     ) {
         match message.first().copied().map(HandshakeType::from) {
             // The hellos are settled once the key share is, and a second scout leaves them be.
@@ -77,7 +81,10 @@ impl Notes {
                 self.hello = message.to_vec();
             }
             Some(HandshakeType::MessageHash) if self.group.is_none() => {
-                *retried = Some(std::mem::take(&mut self.hello));
+                *retried = Some(Retry {
+                    hello: std::mem::take(&mut self.hello),
+                    group: self.choice.as_ref().and_then(|choice| choice.group),
+                });
             }
             Some(HandshakeType::EncryptedExtensions | HandshakeType::Certificate) => {
                 self.flight.extend(message)
@@ -133,7 +140,7 @@ impl Notes {
         Ok(Hello {
             key: &choice.info.name,
             nonce,
-            retried: self.retried.as_deref(),
+            retried: self.retried.as_ref().map(|retry| &retry.hello[..]),
             message: &self.hello,
             suite,
             group,

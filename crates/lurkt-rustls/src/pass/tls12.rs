@@ -23,7 +23,7 @@ pub(crate) struct Exchange {
 
 impl Pass {
     /// Whether the chosen key serves TLS 1.2. If not, the log says how to allow it.
-    pub(crate) fn allows_tls12(&mut self) -> bool {
+    pub(crate) fn allows_tls12(&self) -> bool {
         let Some(choice) = self
             .notes
             .choice
@@ -32,7 +32,6 @@ impl Pass {
         else {
             return true;
         };
-        self.notes.refused_tls12 = true;
         // Scanners try TLS 1.2 all day, and must not fill the log.
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
         if let Ok(mut last) = LAST.try_lock()
