@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 /// Accepts TLS connections, as `tokio_rustls::TlsAcceptor` does, with one Service call for each.
+///
+/// Its tokio runtime needs `enable_time`, and for the isolated host `enable_io`.
 #[derive(Clone)]
 pub struct Acceptor(Arc<Inner>);
 

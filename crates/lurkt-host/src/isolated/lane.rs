@@ -41,14 +41,14 @@ impl Lane {
     }
 }
 
-/// Sends a batch on `idle`, or on a new lane if there is none or its child has died, and waits.
+/// Sends a batch on the first of `idle` whose child is alive, or else on a new lane, and waits.
 pub(super) fn exchange(
     supervisor: &Supervisor,
-    idle: Option<Lane>,
+    mut idle: impl Iterator<Item = Lane>,
     input: &[u8],
     output: &mut Buffer,
 ) -> Result<Lane, CallError> {
-    if let Some(mut lane) = idle.filter(|lane| write(&lane.socket, input).is_ok()) {
+    if let Some(mut lane) = idle.find(|lane| write(&lane.socket, input).is_ok()) {
         lane.reader.read(&mut lane.socket, output).map_err(lost)?;
         return Ok(lane);
     }

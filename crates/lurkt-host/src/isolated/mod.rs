@@ -92,7 +92,7 @@ impl Host for Isolated {
 
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
         call_alone(request, |input, output| {
-            let idle = lock(&self.idle).pop();
+            let idle = std::iter::from_fn(|| lock(&self.idle).pop());
             let lane = lane::exchange(&self.supervisor, idle, input, output)?;
             lock(&self.idle).push(lane);
             Ok(())

@@ -65,7 +65,9 @@ impl Supervisor {
     pub(super) fn open_lane(&self) -> Result<UnixStream, CallError> {
         match &*self.down.load() {
             Some(error) => Err(CallError::Unavailable(error.to_string())),
-            None => lane::send(&self.control).map_err(lane::lost),
+            None => lane::send(&self.control).map_err(|error| {
+                CallError::Unavailable(format!("cannot open a socket to its process: {error}"))
+            }),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{
     io,
     num::NonZeroUsize,
+    panic,
     sync::{Arc, Mutex, Weak},
 };
 
@@ -35,6 +36,9 @@ pub(super) struct Workers {
 struct Crew {
     queue: Mutex<Queue>,
     wake: Notify,
+    /// Lanes with no batch on them, so one that fails or times out is never used again. They are
+    /// shared, so that a process that is out of descriptors can go on with those that it has.
+    idle: Mutex<Vec<UnixStream>>,
 }
 
 impl Workers {
@@ -100,7 +104,7 @@ impl Drop for Workers {
 async fn work(crew: Arc<Crew>, supervisor: Arc<Supervisor>) {
     let mut worker = Worker {
         supervisor,
-        socket: None,
+        crew: crew.clone(),
         reader: lane::Reader::new(lane::MAX_ANSWERS),
     };
     let mut answers = Buffer::default();
@@ -136,28 +140,32 @@ async fn work(crew: Arc<Crew>, supervisor: Arc<Supervisor>) {
 
 struct Worker {
     supervisor: Arc<Supervisor>,
-    /// Absent while a batch is on it, so that a lane that fails or times out is never used again.
-    socket: Option<UnixStream>,
+    crew: Arc<Crew>,
     reader: lane::Reader,
 }
 
 impl Worker {
     async fn exchange(&mut self, batch: &[u8], answers: &mut Buffer) -> Result<(), CallError> {
-        let socket = if let Some(socket) = self.socket.take()
-            && write(&socket, batch).await.is_ok()
-        {
-            socket
-        } else {
-            self.write_to_new_lane(batch).await?
+        let socket = loop {
+            let idle = lock(&self.crew.idle).pop();
+            match idle {
+                Some(socket) if write(&socket, batch).await.is_ok() => break socket,
+                Some(_dead) => {}
+                None => break self.write_to_new_lane(batch).await?,
+            }
         };
-        self.socket = Some(self.read(socket, answers).await.map_err(lane::lost)?);
+        let socket = self.read(socket, answers).await.map_err(lane::lost)?;
+        lock(&self.crew.idle).push(socket);
         Ok(())
     }
 
     async fn write_to_new_lane(&self, batch: &[u8]) -> Result<UnixStream, CallError> {
         let socket = self.supervisor.open_lane()?;
         socket.set_nonblocking(true).map_err(lane::lost)?;
-        let socket = UnixStream::from_std(socket).map_err(lane::lost)?;
+        // A panic is tokio's only way to say that its runtime has no I/O driver.
+        let socket = panic::catch_unwind(|| UnixStream::from_std(socket))
+            .map_err(|_| CallError::Unavailable(NO_IO.into()))?
+            .map_err(lane::lost)?;
         write(&socket, batch).await.map_err(lane::lost)?;
         Ok(socket)
     }
@@ -186,3 +194,5 @@ async fn write(socket: &UnixStream, batch: &[u8]) -> io::Result<()> {
     {}
     Ok(())
 }
+
+const NO_IO: &str = "the isolated host needs a tokio runtime that was built with `enable_io`";
