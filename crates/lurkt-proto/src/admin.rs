@@ -23,6 +23,7 @@ pub enum Admin<'a> {
         /// Where the key comes from.
         source: KeySource<'a>,
         /// Its DER certificates, leaf first, or none yet.
+        #[serde(deserialize_with = "crate::list::bounded")]
         chain: Vec<Vec<u8>>,
     },
     /// Replaces a key's certificates: [`Reply::Key`](crate::Reply::Key).
@@ -30,6 +31,7 @@ pub enum Admin<'a> {
         /// The key.
         name: &'a str,
         /// DER certificates, leaf first.
+        #[serde(deserialize_with = "crate::list::bounded")]
         chain: Vec<Vec<u8>>,
     },
     /// Signs the body of a certificate or certificate request:

@@ -96,12 +96,17 @@ pub enum Refusal {
     /// The Engine is over its rate.
     #[error("the Engine is over its rate; raise it with `lurkt engine set`")]
     RateLimited,
-    /// Another change is being stored, or too many links are open.
+    /// Another change is being stored, or links have used up their share of memory.
     #[error("the Service is busy; try again")]
     Busy,
     /// There are too many keys, members, tenants or links of one member.
     #[error("the limit on keys, members, tenants or one member's links is reached")]
     Quota,
+    /// The tenant has used up its share of the Service's memory.
+    #[error(
+        "the tenant's share of the Service's memory is full; remove keys, or build the enclave with a larger --heap"
+    )]
+    NoRoom,
     /// The tenant has no such member.
     #[error("there is no such Engine or administrator")]
     UnknownMember,

@@ -19,6 +19,7 @@ mod freshness;
 pub mod hello;
 pub mod limits;
 pub mod link;
+mod list;
 mod message;
 pub mod operate;
 pub mod reader;

@@ -15,16 +15,22 @@ pub const TICKETS: u8 = 8;
 /// The longest life of a ticket, in seconds (RFC 8446, 4.6.1).
 pub const TICKET_LIFETIME: u32 = 7 * 24 * 60 * 60;
 
+/// The most items in a request's list. A request with more does not decode.
+pub const LIST: usize = 8 * 1024;
+
 /// The most bytes in a name.
 pub const NAME: usize = 64;
 
 /// The most bytes in a key's certificate chain. Clients take no more than 64 KiB in one message.
 pub const CHAIN: usize = 60 * 1024;
 
-/// The most bytes that a link takes in one turn, and in all before its peer is known.
+/// The most bytes that a link takes in one turn.
 pub const LINK_INPUT: usize = 32 * 1024;
 
-/// The most links that may be open at once.
+/// The most bytes that a peer may send without completing a link's handshake, which takes 2 KiB.
+pub const LINK_HANDSHAKE: usize = 4 * 1024;
+
+/// The most links that may be open at once. A small heap allows fewer, as it does keys and members.
 pub const LINKS: usize = 8 * 1024;
 
 /// The most links that one member may have open at once.

@@ -57,6 +57,7 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     /// The names of its keys, or `None` for all of its tenant's, now and later.
+    #[serde(deserialize_with = "crate::list::optional")]
     pub keys: Option<Vec<String>>,
     /// The most handshakes a second, in bursts of up to one second's worth, or `None` for no limit.
     pub rate: Option<core::num::NonZeroU32>,
@@ -71,7 +72,7 @@ pub struct Status {
     pub name: String,
     /// Whether the caller is an administrator.
     pub admin: bool,
-    /// Changes whenever the tenant's keys or grants do.
+    /// Changes whenever the tenant's keys or the caller's grant do.
     pub generation: u64,
     /// What protects the Service's keys, by its host's word.
     pub protection: String,

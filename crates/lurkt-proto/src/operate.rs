@@ -18,7 +18,7 @@ pub enum Operate<'a> {
     /// Opens a state's root.
     Unseal(#[serde(with = "serde_bytes")] &'a [u8]),
     /// Adds stored records, in any order.
-    Load(Vec<ByteBuf>),
+    Load(#[serde(deserialize_with = "crate::list::bounded")] Vec<ByteBuf>),
     /// Checks that the records are a whole state, and starts taking links:
     /// [`Reply::Serving`](crate::Reply::Serving).
     Serve {
@@ -28,7 +28,7 @@ pub enum Operate<'a> {
     /// Gives a link its next bytes, opening it if it is new: [`Reply::Turn`](crate::Reply::Turn).
     /// A link takes one turn at a time.
     Link {
-        /// The host's number for the link, never used again for another.
+        /// The host's number for the link.
         link: u64,
         /// At most [`LINK_INPUT`](crate::limits::LINK_INPUT) bytes; none after a turn with `more`.
         #[serde(with = "serde_bytes")]

@@ -95,6 +95,13 @@ impl Buffer {
         self.truncate(self.0.len() - len);
     }
 
+    /// Gives back its room if more than half is unused.
+    pub fn shrink(&mut self) {
+        if self.0.capacity() > 2 * self.0.len() {
+            *self = Self::from(&**self);
+        }
+    }
+
     /// Wipes and removes everything.
     pub fn clear(&mut self) {
         self.truncate(0);

@@ -88,6 +88,9 @@ impl Service {
     /// The request of an administrator on a link.
     pub(crate) fn plan(&self, context: Context<'_>, request: Admin<'_>) -> Result<Plan, Refusal> {
         let (own, state) = (context.tenant, self.state()?);
+        // No revocation can come between this check and the change, as both hold one lock.
+        let caller = context.account.filter(|account| !account.revoked());
+        let caller = caller.ok_or(Refusal::Unauthorised)?;
         let operator = own.name == OPERATOR_TENANT;
         // An operator sees and revokes any tenant's members, but can never join a tenant.
         let overseen = |name: Option<&str>| {
@@ -153,19 +156,22 @@ impl Service {
                     Refusal::UnknownMember,
                 )?;
                 let role = checked(Role::Engine(grant))?;
-                Ok(Plan::member(account.id, Member { role, ..member }))
+                Ok(Plan::member(
+                    account.id,
+                    Member {
+                        role,
+                        ..Member::clone(&member)
+                    },
+                ))
             }
             Admin::Revoke { tenant, name } => {
                 let account = overseen(tenant)?.account(name)?;
-                require(
-                    context.account.is_none_or(|own| own.id != account.id),
-                    Refusal::RevokesSelf,
-                )?;
+                require(caller.id != account.id, Refusal::RevokesSelf)?;
                 Ok(Plan::member(
                     account.id,
                     Member {
                         revoked: true,
-                        ..account.member()
+                        ..Member::clone(&account.member())
                     },
                 ))
             }
@@ -268,8 +274,8 @@ fn checked(mut role: Role) -> Result<Role, Refusal> {
 /// Takes one DER sequence that starts with the version of a certificate or of a request for one.
 ///
 /// What TLS 1.3 signs starts with spaces. What TLS 1.2 signs starts with the client's random,
-/// which passes for this less than once in 2^39 times.
-fn x509_body(body: &[u8]) -> Result<(), Refusal> {
+/// which passes for this less than once in 2^39 times, and is then refused.
+pub(crate) fn x509_body(body: &[u8]) -> Result<(), Refusal> {
     let malformed = Refusal::MalformedRequest;
     let (width, rest) = match body {
         [0x30, 0..=0x7f, ..] => (1, &body[1..]),

@@ -117,7 +117,7 @@ impl<'a> Batch<'a> {
             (Request::Tls12(request), _) => service.sign_tls12(context, request)?,
             (Request::Keys { after }, _) => {
                 // A few bytes of request must not be able to fill the heap with pages.
-                require(self.output.len() <= limits::FRAME, Refusal::TooLarge)?;
+                require(self.output.len() <= limits::PAGE / 2, Refusal::TooLarge)?;
                 Reply::Keys(context.tenant.key_page(context.account, after))
             }
             (Request::Status, _) => Reply::Status(service.status(context)?),

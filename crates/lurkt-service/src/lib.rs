@@ -16,6 +16,7 @@ mod flight;
 mod handshake;
 mod keys;
 mod link;
+mod memory;
 mod schedule;
 mod seal;
 mod shards;

@@ -12,6 +12,7 @@ use spin::RwLock;
 
 use crate::{
     keys::{self, Key, Keys},
+    memory::Meter,
     require,
     shards::Shards,
 };
@@ -21,7 +22,9 @@ pub(crate) struct Tenant {
     /// Empty for the host's own keys.
     pub(crate) name: String,
     pub(crate) keys: Keys,
+    pub(crate) link_bytes: Meter,
     accounts: Shards<Account>,
+    /// How often its keys have changed.
     generation: AtomicU64,
 }
 
@@ -52,6 +55,21 @@ impl Change<'_> {
             Self::Member { member, .. } => [&member.tenant, "member", &member.name],
         }
     }
+
+    /// No less than the heap that the part takes, with its key loaded and its record counted.
+    pub(crate) fn cost(&self) -> usize {
+        match self {
+            Self::Key { info, pkcs8, .. } => {
+                let chain: usize = info.chain.iter().map(|der| der.len() + 96).sum();
+                1024 + 3 * pkcs8.len() + chain
+            }
+            Self::NoKey { .. } => 128,
+            Self::Member { member, .. } => {
+                let names = granted(&member.role).unwrap_or_default().iter();
+                1024 + names.map(|name| name.len() + 96).sum::<usize>()
+            }
+        }
+    }
 }
 
 impl Tenant {
@@ -69,19 +87,14 @@ impl Tenant {
                 self.keys.insert(&key.info.name, key.clone());
             }
             Change::NoKey { name, .. } => self.keys.remove(name),
-            // Open links share the account, so they see a change to it at once.
-            Change::Member { id, member } => match self.account(&member.name) {
-                Ok(account) if account.id == id => *account.member.write() = member,
-                _ => self
-                    .accounts
-                    .insert(&member.name.clone(), Arc::new(Account::new(id, member))),
-            },
+            Change::Member { id, member } => return self.set_member(id, member.into()),
         }
         self.generation.fetch_add(1, SeqCst);
     }
 
-    pub(crate) fn generation(&self) -> u64 {
-        self.generation.load(SeqCst)
+    /// Changes whenever the keys that `account` sees may have.
+    pub(crate) fn generation(&self, account: &Account) -> u64 {
+        self.generation.load(SeqCst) + account.generation.load(SeqCst)
     }
 
     pub(crate) fn account(&self, name: &str) -> Result<Arc<Account>, Refusal> {
@@ -94,7 +107,10 @@ impl Tenant {
 
     /// A page of members.
     pub(crate) fn members(&self, after: &str) -> Vec<Member> {
-        let members = self.accounts.after(after).map(|account| account.member());
+        let members = self
+            .accounts
+            .after(after)
+            .map(|account| Member::clone(&account.member()));
         crate::page(members, |member| {
             (3 + granted(&member.role).map_or(0, <[_]>::len)) * limits::NAME
         })
@@ -102,8 +118,8 @@ impl Tenant {
 
     /// A page of the keys that `account` may see.
     pub(crate) fn key_page(&self, account: Option<&Account>, after: &str) -> Vec<KeyInfo> {
-        let role = account.map(|account| account.member().role);
-        match role.as_ref().and_then(granted) {
+        let member = account.map(Account::member);
+        match member.as_ref().and_then(|member| granted(&member.role)) {
             Some(names) => keys::page(
                 names
                     .iter()
@@ -113,28 +129,46 @@ impl Tenant {
             None => keys::page(self.keys.after(after)),
         }
     }
+
+    /// Open links share the account, so they see a change to it at once.
+    fn set_member(&self, id: u64, member: Arc<Member>) {
+        match self.account(&member.name) {
+            Ok(account) if account.id == id => {
+                *account.member.write() = member;
+                account.generation.fetch_add(1, SeqCst);
+            }
+            _ => self
+                .accounts
+                .insert(&member.name, Arc::new(Account::new(id, member.clone()))),
+        }
+    }
 }
 
 /// A member, and what it is using now.
 pub(crate) struct Account {
     pub(crate) id: u64,
     pub(crate) links: AtomicUsize,
-    member: RwLock<Member>,
+    pub(crate) link_bytes: Meter,
+    member: RwLock<Arc<Member>>,
+    /// How often `member` has changed.
+    generation: AtomicU64,
     /// When its handshakes so far will have been paid for, in nanoseconds since the Unix epoch.
     paid_at: AtomicU64,
 }
 
 impl Account {
-    fn new(id: u64, member: Member) -> Self {
+    fn new(id: u64, member: Arc<Member>) -> Self {
         Self {
             id,
             links: AtomicUsize::new(0),
+            link_bytes: Meter::default(),
             member: RwLock::new(member),
+            generation: AtomicU64::new(0),
             paid_at: AtomicU64::new(0),
         }
     }
 
-    pub(crate) fn member(&self) -> Member {
+    pub(crate) fn member(&self) -> Arc<Member> {
         self.member.read().clone()
     }
 

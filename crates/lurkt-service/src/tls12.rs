@@ -4,7 +4,7 @@ use lurkt_crypto::Signing;
 use lurkt_proto::{Group, Refusal, Reply, Signature, Tls12, hello::ClientHello};
 use ring::digest;
 
-use crate::{Context, Service, require, schedule::block};
+use crate::{Context, Service, admin::x509_body, require, schedule::block};
 
 impl Service {
     /// Signs a ServerKeyExchange (RFC 8422, 5.4) that it has written itself.
@@ -43,6 +43,8 @@ impl Service {
             share,
         ]
         .concat();
+        // An Engine chooses the first and last bytes, enough to make a request for a certificate.
+        require(x509_body(message).is_err(), Refusal::MalformedHello)?;
         let key = &*key.private(&self.crypto)?;
         let bytes = self
             .crypto

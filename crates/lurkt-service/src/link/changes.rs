@@ -1,6 +1,6 @@
 //! An administrator's changes, which take effect and are acknowledged only once they are stored.
 
-use alloc::string::String;
+use alloc::{string::String, sync::Weak, vec::Vec};
 
 use lurkt_proto::{
     Answer, Buffer, Refusal, Reply, Request,
@@ -9,7 +9,9 @@ use lurkt_proto::{
     link::Role,
     operate::{Action, Event, Stored, Turn},
 };
+use spin::Mutex;
 
+use super::Link;
 use crate::{
     Context, Service, require,
     state::Entry,
@@ -18,7 +20,9 @@ use crate::{
 
 /// A change that the host is storing, and the answer that waits for that.
 pub(super) struct Pending {
-    link: u64,
+    /// The link itself, not its number: the host could give that to another link, whose peer
+    /// would take this answer for its own.
+    link: Weak<Mutex<Link>>,
     request: u32,
     entry: Entry,
     reply: Reply,
@@ -30,7 +34,7 @@ impl Service {
     pub(super) fn administer(
         &self,
         context: Context<'_>,
-        link: u64,
+        link: Weak<Mutex<Link>>,
         input: &[u8],
         answers: &mut Buffer,
         turn: &mut Turn,
@@ -91,12 +95,14 @@ impl Service {
             &mut answer_frame,
             &mut turn,
         );
-        state
-            .links
-            .with(pending.link, &mut turn, |_, turn, answers| {
+        state.links.with(
+            pending.link.upgrade().as_deref(),
+            &mut turn,
+            |_, turn, answers| {
                 (*answers, turn.more) = (answer_frame, true);
                 Ok(())
-            });
+            },
+        );
         Ok(turn)
     }
 }
@@ -137,7 +143,7 @@ fn describe(request: &Admin<'_>) -> Event {
         .into_iter()
         .chain([name])
         .filter(|name| check_name(name).is_ok());
-    let subject: String = names.collect::<alloc::vec::Vec<_>>().join("/");
+    let subject: String = names.collect::<Vec<_>>().join("/");
     Event {
         action,
         subject,

@@ -20,7 +20,9 @@ use spin::Mutex;
 
 use self::{changes::Pending, tls::Tls};
 use crate::{
-    Caller, Context, Service, require,
+    Caller, Context, Service,
+    memory::{Lease, Meter},
+    require,
     shards::Shards,
     tenant::{Account, Tenant},
 };
@@ -30,14 +32,26 @@ pub(crate) struct Links {
     open: Shards<Mutex<Link>>,
     /// The change that the host is storing. It is locked while one is planned.
     pending: Mutex<Option<Pending>>,
+    /// The links' part of the [heap](crate::memory).
+    capacity: usize,
+    bytes: Meter,
+    /// The bytes of the links whose peers are not known yet.
+    stranger_bytes: Meter,
 }
 
 impl Links {
-    pub(crate) fn new(crypto: &Backend, identity: &PrivateKey) -> Result<Self, Refusal> {
+    pub(crate) fn new(
+        crypto: &Backend,
+        identity: &PrivateKey,
+        capacity: usize,
+    ) -> Result<Self, Refusal> {
         Ok(Self {
             config: tls::config(crypto, identity)?,
             open: Shards::default(),
             pending: Mutex::new(None),
+            capacity,
+            bytes: Meter::default(),
+            stranger_bytes: Meter::default(),
         })
     }
 
@@ -45,51 +59,65 @@ impl Links {
         self.open.remove(&id.to_string());
     }
 
+    /// The link with this number, which is opened if it is new.
+    fn get(&self, id: u64) -> Result<Arc<Mutex<Link>>, Refusal> {
+        let name = id.to_string();
+        if let Some(link) = self.open.find(&name) {
+            return Ok(link);
+        }
+        require(self.open.count() < limits::LINKS, Refusal::Busy)?;
+        let mut lease = Lease::new(self.capacity, &[&self.bytes, &self.stranger_bytes]);
+        // rustls keeps a copy of the handshake's messages.
+        lease.resize(2 * CONNECTION + 2 * limits::LINK_HANDSHAKE)?;
+        let link = Arc::new(Mutex::new(Link {
+            id,
+            tls: Tls::new(self.config.clone())?,
+            requests: Buffer::default(),
+            received: 0,
+            lease,
+            seat: None,
+        }));
+        self.open.insert(&name, link.clone());
+        Ok(link)
+    }
+
     /// Runs `f` on an open link and sends the answers that it gives. An error closes the link.
     fn with(
         &self,
-        id: u64,
+        link: Option<&Mutex<Link>>,
         turn: &mut Turn,
         f: impl FnOnce(&mut Link, &mut Turn, &mut Buffer) -> Result<(), Refusal>,
     ) {
-        let link = self.open.find(&id.to_string());
-        match link.as_ref().and_then(|link| link.try_lock()) {
-            Some(mut link) => link.run(turn, f),
-            None => turn.close = true,
-        }
+        let Some(link) = link else {
+            turn.close = true;
+            return;
+        };
+        let mut link = link.lock();
+        link.run(turn, f);
         if turn.close {
-            self.forget(id);
+            turn.more = false;
+            self.forget(link.id);
         }
     }
 }
 
 impl Service {
     pub(crate) fn status(&self, context: Context<'_>) -> Result<Status, Refusal> {
-        let member = context.account.ok_or(Refusal::Forbidden)?.member();
+        let account = context.account.ok_or(Refusal::Forbidden)?;
+        let member = account.member();
         Ok(Status {
-            tenant: member.tenant,
-            name: member.name,
+            tenant: member.tenant.clone(),
+            name: member.name.clone(),
             admin: member.role == Role::Admin,
-            generation: context.tenant.generation(),
+            generation: context.tenant.generation(account),
             protection: self.state()?.protection.get().cloned().unwrap_or_default(),
         })
     }
 
     pub(crate) fn turn(&self, now: u64, id: u64, input: &[u8]) -> Result<Turn, Refusal> {
         let links = &self.state()?.links;
-        if links.open.find(&id.to_string()).is_none() {
-            require(links.open.count() < limits::LINKS, Refusal::Busy)?;
-            let link = Link {
-                tls: Tls::new(links.config.clone())?,
-                requests: Buffer::default(),
-                seat: None,
-            };
-            links
-                .open
-                .insert(&id.to_string(), Arc::new(Mutex::new(link)));
-        }
-        let mut turn = Turn::default();
-        links.with(id, &mut turn, |link, turn, answers| {
+        let (shared, mut turn) = (links.get(id)?, Turn::default());
+        links.with(Some(&shared), &mut turn, |link, turn, answers| {
             link.receive(input, turn)?;
             let Some(seat) = &link.seat else {
                 return link.authenticate(self, turn);
@@ -109,22 +137,27 @@ impl Service {
             let (count, len) = crate::measure(&link.requests, most)?;
             let requests = &link.requests[..len];
             match seat.admin {
-                true => self.administer(context, id, requests, answers, turn),
+                true => self.administer(context, Arc::downgrade(&shared), requests, answers, turn),
                 false => self.answer(context, requests, count, answers, Some(&mut turn.events)),
             }
             link.requests.discard(len);
             turn.more = count == most;
             // A revocation on another thread may have overtaken this turn.
-            seat.check()
+            seat.check()?;
+            link.settle()
         });
         Ok(turn)
     }
 }
 
 struct Link {
+    id: u64,
     tls: Tls,
     /// Decrypted frames that have not been answered.
     requests: Buffer,
+    /// How many bytes the peer has sent.
+    received: usize,
+    lease: Lease,
     seat: Option<Seat>,
 }
 
@@ -139,7 +172,7 @@ impl Link {
             answers.clear();
             frame::write(&mut answers, 0, &Answer::Err(refusal));
             turn.events.push(link_event(Some(refusal)));
-            (turn.close, turn.more) = (true, false);
+            turn.close = true;
         }
         if !answers.is_empty() {
             turn.close |= self
@@ -150,36 +183,45 @@ impl Link {
     }
 
     fn receive(&mut self, input: &[u8], turn: &mut Turn) -> Result<(), Refusal> {
-        let room = limits::LINK_INPUT
-            + if self.seat.is_some() {
-                limits::FRAME + limits::LINK_INPUT
-            } else {
-                0
-            };
         require(
-            self.tls.incoming.len() + self.requests.len() + input.len() <= room,
+            input.len() <= limits::LINK_INPUT && self.held() <= limits::FRAME + limits::LINK_INPUT,
             Refusal::TooLarge,
         )?;
+        self.received = self.received.saturating_add(input.len());
         self.tls.incoming.extend(input);
         turn.close = !self.tls.pump(&mut self.requests, &[], &mut turn.output)?;
         Ok(())
+    }
+
+    fn held(&self) -> usize {
+        self.tls.incoming.len() + self.requests.len()
+    }
+
+    /// Counts what a member's link keeps until its next turn.
+    fn settle(&mut self) -> Result<(), Refusal> {
+        self.tls.incoming.shrink();
+        self.requests.shrink();
+        self.lease.resize(CONNECTION + 2 * self.held())
     }
 
     /// Seats the peer, if its handshake is over. Its requests wait for the next turn, so that the
     /// host knows whose they are.
     fn authenticate(&mut self, service: &Service, turn: &mut Turn) -> Result<(), Refusal> {
         let Some(key) = self.tls.peer() else {
-            return Ok(());
+            return require(self.received <= limits::LINK_HANDSHAKE, Refusal::TooLarge);
         };
-        let (tenant, account) = service.state()?.seat(key).ok_or(Refusal::Unauthorised)?;
+        let state = service.state()?;
+        let (tenant, account) = state.seat(key).ok_or(Refusal::Unauthorised)?;
         let (id, member) = (account.id, account.member());
         let admin = member.role == Role::Admin;
         turn.peer = Some(Peer {
             id,
-            tenant: member.tenant,
-            name: member.name,
+            tenant: member.tenant.clone(),
+            name: member.name.clone(),
             admin,
         });
+        let meters = [&state.links.bytes, &tenant.link_bytes, &account.link_bytes];
+        self.lease = Lease::new(state.links.capacity, &meters);
         let others = account.links.fetch_add(1, SeqCst);
         self.seat
             .insert(Seat {
@@ -189,6 +231,7 @@ impl Link {
             })
             .check()?;
         require(others < limits::MEMBER_LINKS, Refusal::Quota)?;
+        self.settle()?;
         turn.events.push(link_event(None));
         turn.more = true;
         Ok(())
@@ -221,3 +264,6 @@ fn link_event(refusal: Option<Refusal>) -> Event {
         refusal,
     }
 }
+
+/// The heap that an idle link takes.
+const CONNECTION: usize = 5 * 1024;

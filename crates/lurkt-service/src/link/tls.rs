@@ -54,6 +54,8 @@ pub(super) struct Tls {
     connection: UnbufferedServerConnection,
     /// Bytes from the peer that are not yet a whole record or handshake message.
     pub(super) incoming: Buffer,
+    /// rustls must not read on after an error: it may panic, or skip the bad record.
+    failed: bool,
 }
 
 impl Tls {
@@ -61,6 +63,7 @@ impl Tls {
         Ok(Self {
             connection: UnbufferedServerConnection::new(config).map_err(|_| Refusal::Internal)?,
             incoming: Buffer::default(),
+            failed: false,
         })
     }
 
@@ -82,8 +85,8 @@ impl Tls {
         send: &[u8],
         output: &mut Vec<u8>,
     ) -> Result<bool, Refusal> {
-        let mut failed = false;
-        loop {
+        // After an error, rustls gives out the alert that it has queued before it reads.
+        while !self.failed || self.connection.wants_write() {
             let UnbufferedStatus { discard, state } =
                 self.connection.process_tls_records(&mut self.incoming);
             let end = match state {
@@ -92,9 +95,9 @@ impl Tls {
                         Err(EncodeError::InsufficientSize(size)) => Err(Some(size.required_size)),
                         other => other.map_err(|_| None),
                     })?;
-                    failed.then_some(Err(Refusal::BadLink))
+                    None
                 }
-                _ if failed => Some(Err(Refusal::BadLink)),
+                _ if self.failed => break,
                 Ok(ConnectionState::TransmitTlsData(records)) => {
                     records.done();
                     None
@@ -116,9 +119,8 @@ impl Tls {
                     Some(Ok(true))
                 }
                 Ok(_) => Some(Ok(false)),
-                // Once more, for the alert.
                 Err(_) => {
-                    failed = true;
+                    self.failed = true;
                     None
                 }
             };
@@ -127,6 +129,7 @@ impl Tls {
                 return end;
             }
         }
+        Err(Refusal::BadLink)
     }
 }
 
@@ -154,10 +157,12 @@ impl ClientCertVerifier for AnyKey {
     fn verify_client_cert(
         &self,
         key: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        more: &[CertificateDer<'_>],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        PublicKey::from_spki(key).ok_or(CertificateError::BadEncoding)?;
+        // rustls would keep any further entries for as long as the link lasts.
+        let alone = PublicKey::from_spki(key).filter(|_| more.is_empty());
+        alone.ok_or(CertificateError::BadEncoding)?;
         Ok(ClientCertVerified::assertion())
     }
 

@@ -4,9 +4,9 @@
 //! record that is current once it is stored, so the newest record vouches for all. What remains
 //! open to the host is to go back to a whole earlier state.
 
-use alloc::collections::BTreeMap;
+use alloc::{collections::BTreeMap, string::String};
 
-use lurkt_proto::{Buffer, Refusal, frame, operate::Record};
+use lurkt_proto::{Buffer, Refusal, frame, link::OPERATOR_TENANT, operate::Record};
 
 use crate::{
     envelope::{EnvelopeKey, Salt},
@@ -18,8 +18,12 @@ pub(super) struct Journal {
     key: EnvelopeKey,
     /// The highest sequence number so far.
     sequence: u64,
-    /// The salt of each current record, by id.
-    salts: BTreeMap<[u8; 16], Salt>,
+    /// The salt and [cost](Change::cost) of each current record, by id.
+    current: BTreeMap<[u8; 16], (Salt, usize)>,
+    /// The cost of each tenant's records.
+    costs: BTreeMap<String, usize>,
+    /// The state's part of the [heap](crate::memory).
+    capacity: usize,
     /// The XOR of a keyed hash of each of those salts.
     digest: u128,
     /// While loading, the digest in the newest record.
@@ -31,16 +35,20 @@ pub(super) struct Journal {
 pub(crate) struct Entry {
     id: [u8; 16],
     salt: Salt,
+    tenant: String,
+    cost: usize,
     /// An encoded [`Change`].
     pub(crate) change: Buffer,
 }
 
 impl Journal {
-    pub(super) fn new(key: EnvelopeKey) -> Self {
+    pub(super) fn new(key: EnvelopeKey, capacity: usize) -> Self {
         Self {
             key,
             sequence: 0,
-            salts: BTreeMap::new(),
+            current: BTreeMap::new(),
+            costs: BTreeMap::new(),
+            capacity,
             digest: 0,
             expected: None,
             loaded: false,
@@ -58,6 +66,7 @@ impl Journal {
         change: Buffer,
     ) -> Result<(Entry, Record), Refusal> {
         let entry = self.entry(salt, change)?;
+        require(self.has_room(&entry), Refusal::NoRoom)?;
         self.sequence += 1;
         let mut content = Buffer::default();
         frame::encode(
@@ -74,7 +83,9 @@ impl Journal {
     /// Counts a record as the current one of its id.
     pub(super) fn count(&mut self, entry: &Entry) {
         self.digest = self.digest_with(entry);
-        self.salts.insert(entry.id, entry.salt);
+        let replaced = self.current.insert(entry.id, (entry.salt, entry.cost));
+        let cost = self.costs.entry(entry.tenant.clone()).or_default();
+        *cost = *cost + entry.cost - replaced.map_or(0, |(_, cost)| cost);
     }
 
     /// Opens and counts a stored record.
@@ -85,7 +96,7 @@ impl Journal {
         let (salt, content) = self.key.open(envelope).ok_or(Refusal::BadRecord)?;
         let (sequence, digest, change): (u64, u128, &[u8]) = frame::decode(&content)?;
         let entry = self.entry(salt, change.into())?;
-        require(!self.salts.contains_key(&entry.id), Refusal::BadRecord)?;
+        require(!self.current.contains_key(&entry.id), Refusal::BadRecord)?;
         self.count(&entry);
         if sequence > self.sequence {
             (self.sequence, self.expected) = (sequence, Some(digest));
@@ -100,16 +111,33 @@ impl Journal {
     }
 
     fn entry(&self, salt: Salt, change: Buffer) -> Result<Entry, Refusal> {
-        let subject = frame::decode::<Change<'_>>(&change)?.subject().join("/");
-        let id = self
-            .hash(b"the id of a record for ", subject.as_bytes())
-            .to_be_bytes();
-        Ok(Entry { id, salt, change })
+        let decoded: Change<'_> = frame::decode(&change)?;
+        let subject = decoded.subject();
+        let id = self.hash(b"the id of a record for ", subject.join("/").as_bytes());
+        Ok(Entry {
+            id: id.to_be_bytes(),
+            salt,
+            tenant: subject[0].into(),
+            cost: decoded.cost(),
+            change,
+        })
+    }
+
+    /// A removal or a revocation always has room. The operators may use all that there is.
+    fn has_room(&self, entry: &Entry) -> bool {
+        let before = self.current.get(&entry.id).map_or(0, |(_, cost)| *cost);
+        let own = self
+            .costs
+            .get(&entry.tenant)
+            .filter(|_| entry.tenant != OPERATOR_TENANT);
+        let used: usize = self.costs.values().chain(own).sum();
+        entry.cost <= before || used + entry.cost - before <= self.capacity
     }
 
     fn digest_with(&self, entry: &Entry) -> u128 {
         let term = |salt: &Salt| self.hash(b"the digest of a record ", salt);
-        self.digest ^ self.salts.get(&entry.id).map_or(0, term) ^ term(&entry.salt)
+        let replaced = self.current.get(&entry.id);
+        self.digest ^ replaced.map_or(0, |(salt, _)| term(salt)) ^ term(&entry.salt)
     }
 
     fn hash(&self, label: &[u8], input: &[u8]) -> u128 {

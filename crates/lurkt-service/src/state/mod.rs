@@ -17,7 +17,7 @@ use crate::{
     Context, Service,
     envelope::EnvelopeKey,
     link::Links,
-    require,
+    memory, require,
     seal::Purpose,
     shards::Shards,
     tenant::{Account, Change, Tenant},
@@ -29,9 +29,11 @@ pub(crate) struct State {
     pub(crate) protection: Once<String>,
     identity: PublicKey,
     tenants: Shards<Tenant>,
-    seats: RwLock<BTreeMap<PublicKey, (Arc<Tenant>, Arc<Account>)>>,
+    seats: RwLock<BTreeMap<PublicKey, Membership>>,
     journal: Mutex<Journal>,
 }
+
+type Membership = (Arc<Tenant>, Arc<Account>);
 
 impl Service {
     /// The state, once it is being served.
@@ -58,10 +60,12 @@ impl Service {
         match request {
             Operate::Init(operator) => return self.create(operator).map(Reply::Created),
             Operate::Unseal(root) => {
-                let mut new = Some(State::new(self, &self.unseal(Purpose::Root, root)?)?);
-                self.state
-                    .try_call_once(|| new.take().ok_or(Refusal::Internal))?;
-                require(new.is_none(), Refusal::Forbidden)?;
+                let (root, mut first) = (self.unseal(Purpose::Root, root)?, false);
+                self.state.try_call_once(|| {
+                    first = true;
+                    State::new(self, &root, memory::free_heap())
+                })?;
+                require(first, Refusal::Forbidden)?;
             }
             Operate::Load(records) => {
                 let state = loading()?;
@@ -73,9 +77,9 @@ impl Service {
             Operate::Serve { protection } => {
                 let state = loading()?;
                 state.journal.lock().finish_loading()?;
-                state
-                    .protection
-                    .call_once(|| protection.chars().take(200).collect());
+                // It is shown on members' terminals.
+                let printable = protection.chars().filter(|letter| !letter.is_control());
+                state.protection.call_once(|| printable.take(200).collect());
                 return Ok(Reply::Serving(state.identity));
             }
             Operate::Link { link, input } => {
@@ -100,7 +104,7 @@ impl Service {
         );
         let (mut root, mut change) = (Buffer::default(), Buffer::default());
         frame::encode(&mut root, &(&*key.0, &*identity));
-        let state = State::new(self, &root)?;
+        let state = State::new(self, &root, usize::MAX)?;
         let member = Member {
             tenant: OPERATOR_TENANT.into(),
             name: "operator".into(),
@@ -124,16 +128,16 @@ impl Service {
 }
 
 impl State {
-    fn new(service: &Service, root: &[u8]) -> Result<Self, Refusal> {
+    fn new(service: &Service, root: &[u8], heap: usize) -> Result<Self, Refusal> {
         let (key, identity): (&[u8], &[u8]) = frame::decode(root)?;
         let identity = service.crypto.load(identity)?;
         Ok(Self {
-            links: Links::new(&service.crypto, &identity)?,
+            links: Links::new(&service.crypto, &identity, heap / 4)?,
             protection: Once::new(),
             identity: PublicKey::from_spki(identity.spki()).ok_or(Refusal::BadKey)?,
             tenants: Shards::default(),
             seats: RwLock::default(),
-            journal: Mutex::new(Journal::new(EnvelopeKey(key.into()))),
+            journal: Mutex::new(Journal::new(EnvelopeKey(key.into()), heap / 2)),
         })
     }
 
@@ -149,7 +153,7 @@ impl State {
     }
 
     /// The member, revoked or not, that authenticates with `key`.
-    pub(crate) fn seat(&self, key: PublicKey) -> Option<(Arc<Tenant>, Arc<Account>)> {
+    pub(crate) fn seat(&self, key: PublicKey) -> Option<Membership> {
         self.seats.read().get(&key).cloned()
     }
 
