@@ -103,7 +103,12 @@ impl Pass {
         if let Role::Plain(plain) = &mut self.role {
             plain.nonce = Some(self.notes.fresh_nonce(random).ok()?);
         }
-        Some(self.notes.random)
+        let mut random = self.notes.random;
+        // The Service always signs the downgrade marker. rustls adds it only if TLS 1.3 is enabled.
+        if !self.is_tls13 {
+            random[24..].copy_from_slice(b"DOWNGRD\x01");
+        }
+        Some(random)
     }
 
     /// Step 2: the session behind a PSK identity of a key that is not keyless.

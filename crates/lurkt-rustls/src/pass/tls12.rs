@@ -1,7 +1,7 @@
 //! TLS 1.2, in which the Engine does everything but sign.
 
 use std::{
-    sync::Mutex,
+    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -33,12 +33,7 @@ impl Pass {
             return true;
         };
         self.notes.refused_tls12 = true;
-        // Scanners try TLS 1.2 all day, and must not fill the log.
-        static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        if let Ok(mut last) = LAST.try_lock()
-            && last.is_none_or(|last| last.elapsed() > Duration::from_secs(10))
-        {
-            *last = Some(Instant::now());
+        if is_news(&choice.info.name) {
             tracing::warn!("{}", AcceptError::Tls12(choice.info.name.clone()));
         }
         false
@@ -81,6 +76,18 @@ impl Notes {
             scheme: self.scheme?,
         }))
     }
+}
+
+/// Whether to log a refusal for this key. Scanners try TLS 1.2 all day, and must not fill the log.
+fn is_news(key: &str) -> bool {
+    static RECENT: Mutex<Vec<(String, Instant)>> = Mutex::new(Vec::new());
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    recent.retain(|(_, at)| at.elapsed() < Duration::from_secs(10));
+    let news = recent.len() < 16 && recent.iter().all(|(other, _)| other != key);
+    if news {
+        recent.push((key.to_owned(), Instant::now()));
+    }
+    news
 }
 
 struct PublicHalf(NamedGroup, Vec<u8>);

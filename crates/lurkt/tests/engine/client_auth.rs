@@ -83,7 +83,7 @@ fn a_ticket_from_another_config_stands_in_for_no_certificate(host: TestHost) {
     }
 }
 
-fn asking(service: &Service, required: bool) -> ServerConfig {
+pub(crate) fn asking(service: &Service, required: bool) -> ServerConfig {
     let roots = Authority::shared().roots();
     let mut verifier = WebPkiClientVerifier::builder_with_provider(roots, service.provider());
     if !required {

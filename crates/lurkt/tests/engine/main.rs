@@ -15,3 +15,4 @@ mod secrets;
 mod settings;
 mod setup;
 mod support;
+mod tls12;
