@@ -70,6 +70,12 @@ impl Credential {
             (Some(key), None) => key
                 .parse()
                 .map_err(|error| problem(path, format!("private_key: {error}")))?,
+            (None, Some(name)) if parse_key(&name.to_string_lossy()).is_ok() => {
+                return Err(problem(
+                    path,
+                    "private_key_file holds a key, not a file's name; rename it to private_key",
+                ));
+            }
             (None, Some(name)) => {
                 let path = path.parent().unwrap_or(path).join(name);
                 read(&path)?.parse().map_err(|error| {
@@ -86,12 +92,18 @@ impl Credential {
                 ));
             }
         };
-        let addresses: Result<Vec<_>, _> = file
-            .addresses
-            .iter()
-            .map(|address| address.parse())
-            .collect();
-        let addresses = addresses.map_err(|error| problem(path, error))?;
+        let address = |(text, number): (&String, usize)| {
+            let advice = "write HOST:PORT, [IPV6]:PORT or unix:/PATH";
+            let bad = |_| {
+                problem(
+                    path,
+                    format!("entry {number} of `addresses` is not an address; {advice}"),
+                )
+            };
+            text.parse().map_err(bad)
+        };
+        let addresses = file.addresses.iter().zip(1..).map(address);
+        let addresses = addresses.collect::<Result<Vec<_>, _>>()?;
         if addresses.is_empty() {
             return Err(problem(path, "it has no address; add one to `addresses`"));
         }

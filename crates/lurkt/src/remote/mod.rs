@@ -240,7 +240,7 @@ impl State {
 
     fn revoked(&self) -> bool {
         let refused = Some(Refusal::Unauthorised.into());
-        self.routes.iter().all(|route| route.failure == refused)
+        !self.routes.is_empty() && self.routes.iter().all(|route| route.failure == refused)
     }
 
     /// Why no route is up.
@@ -253,7 +253,8 @@ impl State {
             Some(error) => format!("{}: {error}", route.address),
             None => format!("{}: connecting", route.address),
         };
-        CallError::Unavailable(self.routes.iter().map(cause).collect::<Vec<_>>().join("; "))
+        let causes = self.routes.iter().map(cause).reduce(|a, b| a + "; " + &b);
+        CallError::Unavailable(causes.unwrap_or("the credential has no address".into()))
     }
 }
 
