@@ -1,13 +1,17 @@
 //! The hosts that the suite runs against.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use lurkt::{Builder, CallError, KeyInfo, Protection, Service};
-use lurkt_host::{Host, Pending};
-use lurkt_proto::{Reply, Request};
+use lurkt_crypto::Backend;
+use lurkt_host::{Host, InProcess, Pending, StateSecret};
+use lurkt_proto::{Reply, Request, admin::Settings};
 
 /// A way to run the Service under test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +38,28 @@ impl TestHost {
             #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
             Self::Enclave => lurkt::Host::Sgx(crate::enclave::usual()),
         })
+    }
+
+    /// A Service with no keys, which can be given a state. Each opens what another has sealed.
+    pub fn operated(self, settings: Settings) -> Arc<dyn Host> {
+        let (secret, workers) = (StateSecret([7; 32].into()), NonZeroUsize::MIN);
+        match self {
+            Self::InProcess => {
+                Arc::new(InProcess::operated(Backend::aws_lc_rs(), settings, secret).unwrap())
+            }
+            Self::Ring => Arc::new(InProcess::operated(Backend::ring(), settings, secret).unwrap()),
+            #[cfg(target_os = "linux")]
+            Self::Isolated => Arc::new(
+                lurkt_host::isolated::Isolated::operated(settings, secret, workers).unwrap(),
+            ),
+            #[cfg(not(target_os = "linux"))]
+            Self::Isolated => panic!("the isolated host needs Linux"),
+            #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+            Self::Enclave => {
+                let enclave = crate::enclave::usual();
+                Arc::new(lurkt_host::sgx::Sgx::start(&enclave, settings, &[], workers).unwrap())
+            }
+        }
     }
 }
 

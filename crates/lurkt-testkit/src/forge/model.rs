@@ -204,7 +204,11 @@ impl Hash {
     fn session(self, resumption: &[u8], ticket: &[u8]) -> Session {
         Session {
             ticket: ticket.to_vec(),
-            psk: self.expand(resumption, "resumption", &[ticket, &[0; 16]].concat()),
+            psk: self.expand(
+                resumption,
+                "resumption",
+                &[&ticket[..16], &[0; 16]].concat(),
+            ),
         }
     }
 

@@ -1,0 +1,26 @@
+//! Links: what the Service lets each peer and its own host do, and how an Engine copes.
+//!
+//! Tests of policy play the host themselves, in `rig`. Tests of the Engine use a real server, in
+//! `live`.
+
+#![cfg(target_os = "linux")]
+
+mod credentials;
+mod engine;
+mod failover;
+mod grants;
+mod host;
+mod limits;
+mod live;
+#[cfg(target_arch = "x86_64")]
+mod memory;
+mod mutation;
+mod peer;
+mod proxy;
+mod records;
+mod revocation;
+mod rig;
+mod strangers;
+mod tenants;
+mod tickets;
+mod tls12;
