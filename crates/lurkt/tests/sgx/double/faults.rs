@@ -5,7 +5,7 @@ use lurkt_proto::{Reply, Request, admin::Admin, enclave::Operation, limits::BATC
 use lurkt_testkit::enclave::THREADS;
 
 use super::{Double, Setup, outcome, until};
-use crate::support::{assert_fails, assert_serves, bulky, generated, on};
+use crate::support::{assert_fails, assert_serves, generated, on};
 
 #[test]
 #[ignore = "needs the rig that enclave/check builds"]
@@ -51,14 +51,14 @@ fn an_enclave_that_runs_out_of_heap_aborts_and_is_reloaded() {
     let double = Double::with(
         "rig",
         Setup {
-            heap: 3 << 20,
+            heap: 896 << 10,
             ..Setup::USUAL
         },
     );
-    let service = double.start(bulky(), 1);
+    let service = double.start(generated(), 1);
     let (gate, mut first) = double.hold(&service, 1);
     let batch: Vec<_> = (0..BATCH_REQUESTS)
-        .map(|_| service.host().submit(&Request::Keys { after: "" }))
+        .map(|_| service.host().submit(&Request::Claim(&[0; 4000])))
         .collect();
     drop(gate);
     outcome(first.remove(0)).unwrap();
