@@ -181,7 +181,7 @@ impl Service {
             Admin::AddTenant { tenant, admin, key } if operator => {
                 check_name(tenant)?;
                 require(state.tenant(tenant).is_none(), Refusal::NameTaken)?;
-                require(state.tenant_names().len() < limits::TENANTS, Refusal::Quota)?;
+                require(state.tenant_count() < limits::TENANTS, Refusal::Quota)?;
                 admit(tenant, admin, key, Role::Admin)
             }
             Admin::Tenants if operator => Ok(Plan::only(Reply::Names(state.tenant_names()))),

@@ -145,6 +145,10 @@ impl State {
         self.tenants.find(name)
     }
 
+    pub(crate) fn tenant_count(&self) -> usize {
+        self.tenants.count()
+    }
+
     pub(crate) fn tenant_names(&self) -> Vec<String> {
         self.tenants
             .after("")
