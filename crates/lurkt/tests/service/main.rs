@@ -2,6 +2,7 @@
 
 mod admin;
 mod flights;
+mod floods;
 mod freshness;
 mod halves;
 mod hellos;

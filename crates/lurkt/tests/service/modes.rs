@@ -1,10 +1,12 @@
 //! The key's owner sets its mode, and each mode gives the Engine only its due.
 
 use lurkt::{Mode, Refusal::*};
-use lurkt_proto::{Answer, Buffer, Group, Reply, frame};
+use lurkt_proto::{
+    Answer, Buffer, Group, Nonce, Reply, Request, Tls12, frame, hello::extension::KEY_SHARE,
+};
 use lurkt_testkit::{
     TestHost, client_provider,
-    forge::{ClientHello, Model},
+    forge::{ClientHello, Model, encrypted_extensions, message},
     on_every_host,
 };
 use rustls::NamedGroup;
@@ -13,6 +15,7 @@ use crate::rig::{MODES, Rig};
 
 on_every_host!(
     a_request_names_a_key_and_keeps_to_its_mode,
+    an_active_key_signs_no_share_of_the_engines,
     an_active_reply_holds_no_secret_but_the_connections,
 );
 
@@ -39,6 +42,46 @@ fn a_request_names_a_key_and_keeps_to_its_mode(host: TestHost) {
     let session = rig.session(&rig.call(Mode::Active));
     rig.refuses(&keyless, &keyless.resuming(&session), WrongMode);
     assert_eq!(rig.open(&keyless, None).err(), Some(WrongMode));
+}
+
+/// Each place in a request where a share could go.
+fn an_active_key_signs_no_share_of_the_engines(host: TestHost) {
+    let rig = Rig::start(host);
+    let good = rig.call(Mode::Active);
+    let entry = [&[0, 29, 0, 32], &good.share[..]].concat();
+    let server_hello = message(2, &entry);
+    let extension = encrypted_extensions(&[(KEY_SHARE, entry)]);
+    for (faulty, refusal) in [
+        (good.but(|call| call.mode = Mode::Passive), WrongMode),
+        (
+            good.but(|call| call.hello.extend(&server_hello)),
+            MalformedHello,
+        ),
+        (
+            good.but(|call| call.retried = Some(server_hello.clone())),
+            MalformedHello,
+        ),
+        (
+            good.sending(&[&server_hello, &good.flight]),
+            MalformedFlight,
+        ),
+        (
+            good.sending(&[&extension, &good.certificate()]),
+            ForbiddenExtension,
+        ),
+    ] {
+        rig.refuses(&good, &faulty, refusal);
+    }
+
+    let older = Request::Tls12(Tls12 {
+        key: &good.key.name,
+        nonce: Nonce(good.nonce),
+        hello: &good.hello,
+        group: good.group,
+        share: &good.share,
+        scheme: good.scheme.unwrap(),
+    });
+    assert_eq!(rig.ask(&older).err(), Some(lurkt::Refusal::Tls12));
 }
 
 fn an_active_reply_holds_no_secret_but_the_connections(host: TestHost) {

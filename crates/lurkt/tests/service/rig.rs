@@ -1,6 +1,6 @@
 //! A Service with a key in each mode, and what the tests assert of its answers.
 
-use lurkt::{CallError, Key, KeyKind, Mode, Refusal, Service};
+use lurkt::{Builder, CallError, Key, KeyKind, Mode, Refusal, Service};
 use lurkt_proto::{Answer, Closing, Opening, Reply, Request, TicketId};
 use lurkt_testkit::{
     Authority, TestHost,
@@ -19,7 +19,10 @@ impl Rig {
     }
 
     pub(crate) fn with(host: TestHost, keys: impl IntoIterator<Item = Key>) -> Self {
-        let builder = keys.into_iter().fold(host.builder(), lurkt::Builder::key);
+        Self::built(keys.into_iter().fold(host.builder(), Builder::key))
+    }
+
+    pub(crate) fn built(builder: Builder) -> Self {
         Self(builder.start().unwrap())
     }
 
