@@ -35,6 +35,10 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(crate) tls12: bool,
 
+    /// Tell browsers to reach this host name only over HTTPS, on every port, for a year
+    #[arg(long)]
+    pub(crate) hsts: bool,
+
     /// Use a Service that `lurkt serve` runs, given the file that `lurkt engine add` wrote
     #[arg(long, value_name = "FILE", conflicts_with_all = ["cert", "key", "mode", "tls12", "host", "enclave", "sealed"])]
     pub(crate) service: Option<PathBuf>,

@@ -4,7 +4,10 @@ use std::convert::Infallible;
 use std::io;
 use std::path::Path;
 
-use hyper::header::{ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
+use hyper::header::{
+    ETAG, HeaderValue, IF_RANGE, LAST_MODIFIED, RANGE, STRICT_TRANSPORT_SECURITY,
+    X_CONTENT_TYPE_OPTIONS,
+};
 use hyper::{Request, Response};
 use tower_http::services::ServeDir;
 use tower_http::services::fs::{DefaultServeDirFallback, ServeFileSystemResponseBody as Body};
@@ -14,28 +17,43 @@ use crate::root::Root;
 
 /// Content types, index pages, ranges and conditional requests come from [`ServeDir`].
 #[derive(Clone)]
-pub(crate) struct Files(ServeDir<DefaultServeDirFallback, Root>);
+pub(crate) struct Files {
+    dir: ServeDir<DefaultServeDirFallback, Root>,
+    hsts: bool,
+}
 
 impl Files {
-    pub(crate) fn open(root: &Path) -> io::Result<Self> {
+    pub(crate) fn open(root: &Path, hsts: bool) -> io::Result<Self> {
         let dir = ServeDir::with_backend("", Root::new(root)?);
-        Ok(Self(dir.ignore_multi_range_requests(true)))
+        let dir = dir.ignore_multi_range_requests(true);
+        Ok(Self { dir, hsts })
     }
 
     pub(crate) async fn respond(
         mut self,
-        mut request: Request<()>,
+        request: Request<()>,
     ) -> Result<Response<Body>, Infallible> {
+        let mut response = self.find(request).await?;
+        let headers = response.headers_mut();
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if self.hsts {
+            let one_year = HeaderValue::from_static("max-age=31536000");
+            headers.insert(STRICT_TRANSPORT_SECURITY, one_year);
+        }
+        Ok(response)
+    }
+
+    async fn find(&mut self, mut request: Request<()>) -> Result<Response<Body>, Infallible> {
         // `ServeDir` ignores If-Range (RFC 9110, 13.1.5), so a resumed download could join the
         // halves of two versions of a file.
         if let Some(wanted) = request.headers().get(IF_RANGE) {
-            let response = self.0.call(request.clone()).await?;
+            let response = self.dir.call(request.clone()).await?;
             let matches = |name| response.headers().get(name) == Some(wanted);
             if matches(ETAG) || matches(LAST_MODIFIED) {
                 return Ok(response);
             }
             request.headers_mut().remove(RANGE);
         }
-        self.0.call(request).await
+        self.dir.call(request).await
     }
 }

@@ -49,7 +49,8 @@ async fn main() -> ExitCode {
 
 async fn run(args: Args) -> Result<()> {
     let root = args.root();
-    let files = Files::open(root).with_context(|| format!("cannot serve {}", root.display()))?;
+    let files =
+        Files::open(root, args.hsts).with_context(|| format!("cannot serve {}", root.display()))?;
     let listener =
         server::listen(args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
     let tls = Tls::start(&args)?;

@@ -4,7 +4,10 @@
 //! `--`, as in `cargo test -p lurkt-examples -- memory`: `--test` leaves the examples as they were.
 #![cfg(unix)]
 
+mod clients;
 mod command_line;
+#[cfg(feature = "frameworks")]
+mod frameworks;
 mod http;
 mod interop;
 mod lifecycle;
