@@ -17,6 +17,8 @@
 
 mod case;
 mod client;
+#[cfg(target_os = "linux")]
+pub mod compare;
 mod handshakes;
 mod https;
 mod server;

@@ -1,0 +1,49 @@
+//! Where, and with what, figures were taken.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use anyhow::{Context, Result};
+use nix::sys::utsname::uname;
+
+use crate::compare::{build::workspace, cpus::Cpus, process::output};
+
+pub(super) fn describe() -> Result<String> {
+    let info = fs::read_to_string("/proc/cpuinfo")?;
+    let field = |name: &str| {
+        let mut fields = info.lines().filter_map(|line| line.split_once(':'));
+        let field = fields.find(|(key, _)| key.trim() == name);
+        field.map_or("unknown", |(_, value)| value.trim())
+    };
+    let has = |flag| field("flags").split(' ').any(|known| known == flag);
+    let system = uname()?;
+    let release = system.release().to_string_lossy();
+    Ok(format!(
+        "{} {}CPUs of {} (family {}, model {}) {} AVX-512 IFMA, Linux {}",
+        Cpus::allowed()?.count(),
+        if has("hypervisor") { "virtual " } else { "" },
+        field("model name"),
+        field("cpu family"),
+        field("model"),
+        if has("avx512ifma") { "with" } else { "without" },
+        release.split('-').next().unwrap_or_default(),
+    ))
+}
+
+/// The versions of the compiler, and of the crates that do most of the work.
+pub(super) fn rust_versions() -> Result<BTreeMap<String, String>> {
+    let rustc = output(
+        Command::new("rustc")
+            .arg("--version")
+            .current_dir(workspace()),
+    )?;
+    let rustc = rustc.split(' ').nth(1).context("rustc gives no version")?;
+    let mut versions = BTreeMap::from([("Rust".into(), rustc.into())]);
+    let lock = fs::read_to_string(workspace().join("Cargo.lock"))?;
+    for name in ["aws-lc-rs", "hyper", "lurkt", "ring", "rustls", "tokio"] {
+        let entry = lock.split_once(&format!("name = \"{name}\"\nversion = \""));
+        let version = entry.and_then(|(_, rest)| rest.split('"').next());
+        let version = version.with_context(|| format!("Cargo.lock lacks {name}"))?;
+        versions.insert(name.into(), version.into());
+    }
+    Ok(versions)
+}

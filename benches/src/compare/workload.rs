@@ -1,0 +1,44 @@
+//! What a client asks of a server.
+
+use lurkt::KeyKind;
+use lurkt_testkit::{Authority, Identity};
+use rustls::NamedGroup;
+
+use crate::{SERVER_NAME, Suite};
+
+/// A new connection and one GET.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Workload {
+    pub(crate) suite: Suite,
+    pub(crate) resumes: bool,
+    pub(crate) body_len: usize,
+}
+
+impl Workload {
+    pub(crate) const P256: Self = Self::full("P-256/X25519", KeyKind::P256, NamedGroup::X25519);
+    pub(crate) const RSA: Self =
+        Self::full("RSA-2048/X25519", KeyKind::Rsa2048, NamedGroup::X25519);
+    pub(crate) const P384: Self = Self::full("P-384/P-384", KeyKind::P384, NamedGroup::secp384r1);
+    pub(crate) const HYBRID: Self = Self::full(
+        "P-256/X25519MLKEM768",
+        KeyKind::P256,
+        NamedGroup::X25519MLKEM768,
+    );
+    pub(crate) const RESUMED: Self = Self {
+        resumes: true,
+        ..Self::full("resumed", KeyKind::P256, NamedGroup::X25519)
+    };
+
+    /// A key of its type, with a certificate.
+    pub(crate) fn identity(self) -> Identity {
+        Authority::shared().issue(self.suite.key, &[SERVER_NAME])
+    }
+
+    const fn full(name: &'static str, key: KeyKind, group: NamedGroup) -> Self {
+        Self {
+            suite: Suite { name, key, group },
+            resumes: false,
+            body_len: 1 << 10,
+        }
+    }
+}
