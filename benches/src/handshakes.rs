@@ -75,7 +75,8 @@ impl Handshakes {
             self.client.finish(stream, expected).await;
         });
         let server = async {
-            let mut stream = acceptor.accept(server_io).await;
+            let stream = acceptor.accept(server_io).await;
+            let mut stream = stream.expect("the server completes the handshake");
             stream.shutdown().await.expect("the client is still there");
         };
         self.runtime.block_on(async {

@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    io,
     net::{Ipv4Addr, SocketAddr},
     time::{Duration, Instant},
 };
@@ -132,7 +133,8 @@ async fn get(stream: &mut TlsStream<TcpStream>) -> hyper::Result<usize> {
     Ok(len)
 }
 
-async fn serve(listener: TcpListener, acceptor: Acceptor, body: Bytes) {
+/// Answers every request with `body`. It is for the clients to notice a failed connection.
+pub(crate) async fn serve(listener: TcpListener, acceptor: Acceptor, body: Bytes) {
     loop {
         let (socket, _) = listener.accept().await.expect("the listener accepts");
         tokio::spawn(answer(socket, acceptor.clone(), body.clone()));
@@ -140,14 +142,14 @@ async fn serve(listener: TcpListener, acceptor: Acceptor, body: Bytes) {
 }
 
 /// Answers one request and closes first, so that `TIME_WAIT` does not use up the clients' ports.
-async fn answer(socket: TcpStream, acceptor: Acceptor, body: Bytes) {
-    let stream = acceptor.accept(without_delay(socket)).await;
+async fn answer(socket: TcpStream, acceptor: Acceptor, body: Bytes) -> io::Result<()> {
+    let stream = acceptor.accept(without_delay(socket)).await?;
     let respond = |_| async { Ok::<_, Infallible>(Response::new(Full::new(body.clone()))) };
     server::conn::http1::Builder::new()
         .keep_alive(false)
         .serve_connection(TokioIo::new(stream), service_fn(respond))
         .await
-        .expect("the client takes the response");
+        .map_err(io::Error::other)
 }
 
 fn without_delay(socket: TcpStream) -> TcpStream {

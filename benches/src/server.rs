@@ -19,7 +19,7 @@ pub(crate) struct Site {
     config: ServerConfig,
     keeper: Keeper,
     /// An isolated Service reads the files again if it restarts.
-    _identity: Identity,
+    _identity: Option<Identity>,
 }
 
 /// Who has the key, and how connections reach it.
@@ -54,15 +54,22 @@ impl Site {
                 .expect("the library has TLS 1.3")
                 .with_no_client_auth()
                 .with_cert_resolver(local_key(&backend, &identity)),
-            Keeper::Acceptor(service) | Keeper::Plain(service) => service
-                .config_builder()
-                .with_no_client_auth()
-                .with_cert_resolver(service.resolver()),
+            Keeper::Acceptor(service) | Keeper::Plain(service) => lurkt_config(service),
         };
         Self {
             config,
             keeper,
-            _identity: identity,
+            _identity: Some(identity),
+        }
+    }
+
+    /// A site whose Service is already running, and has the key.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn on(service: Service) -> Self {
+        Self {
+            config: lurkt_config(&service),
+            keeper: Keeper::Acceptor(service),
+            _identity: None,
         }
     }
 
@@ -88,7 +95,7 @@ pub(crate) enum Acceptor {
 }
 
 impl Acceptor {
-    pub(crate) async fn accept<IO>(&self, io: IO) -> TlsStream<IO>
+    pub(crate) async fn accept<IO>(&self, io: IO) -> io::Result<TlsStream<IO>>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
@@ -96,8 +103,12 @@ impl Acceptor {
             Self::Stock(acceptor) => acceptor.accept(io).await,
             Self::Lurkt(acceptor) => acceptor.accept(io).await.map_err(io::Error::other),
         }
-        .expect("the server completes the handshake")
     }
+}
+
+fn lurkt_config(service: &Service) -> ServerConfig {
+    let builder = service.config_builder().with_no_client_auth();
+    builder.with_cert_resolver(service.resolver())
 }
 
 /// What `with_single_cert` makes, but loaded by `backend`, which also knows Ed448.

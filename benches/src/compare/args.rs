@@ -2,15 +2,20 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
-use super::{build::workspace, sections::Section, servers::Peer};
+use super::{
+    build::workspace,
+    cpus::Placement,
+    sections::Section,
+    servers::{Engine, Peer},
+};
 
 /// Measures lurkt beside its peers, and writes the figures into docs/performance.md.
 ///
-/// With --quick, --rows or --servers it only prints them, unless --write is given too.
+/// With --quick, --rows, --servers or --placement it only prints them, unless --write is given too.
 #[derive(Parser)]
-#[command(name = "compare")]
+#[command(name = "compare", disable_help_subcommand = true)]
 pub(crate) struct Args {
     /// Run only these sections
     #[arg(long, value_name = "SECTION", value_delimiter = ',')]
@@ -28,9 +33,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SERVER", value_delimiter = ',')]
     without: Vec<Peer>,
 
+    /// Leave out the enclave, whose build is slow
+    #[arg(long)]
+    pub(crate) no_enclave: bool,
+
     /// Measure connections only with the server pinned, or only unpinned
     #[arg(long)]
-    pub(crate) placement: Option<super::cpus::Placement>,
+    pub(crate) placement: Option<Placement>,
 
     /// Take fewer and shorter samples
     #[arg(long)]
@@ -71,6 +80,16 @@ pub(crate) struct Args {
     /// The folder with performance.md [default: the repository's docs]
     #[arg(long, value_name = "DIR")]
     docs: Option<PathBuf>,
+
+    #[command(subcommand)]
+    pub(crate) hidden: Option<Hidden>,
+}
+
+/// What the comparison starts copies of itself for.
+#[derive(Subcommand)]
+pub(crate) enum Hidden {
+    #[command(hide = true)]
+    Engine(Engine),
 }
 
 impl Args {
@@ -94,7 +113,9 @@ impl Args {
     }
 
     pub(crate) fn writes(&self) -> bool {
-        self.write || (!self.quick && self.rows.is_empty() && self.servers.is_empty())
+        let filtered =
+            !self.rows.is_empty() || !self.servers.is_empty() || self.placement.is_some();
+        self.write || !(self.quick || filtered)
     }
 
     pub(crate) fn docs(&self) -> PathBuf {

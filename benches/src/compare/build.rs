@@ -1,13 +1,17 @@
 //! Builds the programs under test.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsStr,
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+
+use super::process::output;
 
 /// A release build of one of the workspace's programs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +29,11 @@ impl Program {
     pub(crate) const MULTI_BUFFER: Self = Self {
         name: "file_server-multi-buffer",
         cargo_args: "--package lurkt-examples --example file_server --features multi-buffer",
+    };
+
+    pub(crate) const LURKT: Self = Self {
+        name: "lurkt",
+        cargo_args: "--package lurkt-cli --bin lurkt",
     };
 
     pub(crate) fn path(self) -> Result<PathBuf> {
@@ -55,6 +64,15 @@ impl Program {
         fs::copy(built.context("cargo built no program")?, &copy)?;
         Ok(fs::rename(copy, self.path()?)?)
     }
+}
+
+/// Runs one of the scripts in `enclave/`.
+pub(crate) fn enclave(script: &str, args: &[&OsStr]) -> Result<()> {
+    eprintln!("running enclave/{script}");
+    let built = output(Command::new(workspace().join("enclave").join(script)).args(args));
+    built
+        .map(drop)
+        .context("cannot build the enclave; see docs/sgx.md, or pass --no-enclave")
 }
 
 pub(crate) fn workspace() -> &'static Path {

@@ -7,6 +7,7 @@ mod cpus;
 mod interrupt;
 mod load;
 mod process;
+mod remote;
 mod report;
 mod sections;
 mod servers;
@@ -17,11 +18,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Parser;
 
-use self::{args::Args, bench::Bench, report::Measured};
+use self::{
+    args::{Args, Hidden},
+    bench::Bench,
+    report::Measured,
+};
 
 /// Runs the command that the process's arguments describe.
 pub fn main() -> Result<()> {
     let args = Args::parse();
+    if let Some(Hidden::Engine(engine)) = &args.hidden {
+        return engine.run();
+    }
     interrupt::catch()?;
     let bench = Bench::new(args)?;
     if let Some(seconds) = bench.args.hold {

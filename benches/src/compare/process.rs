@@ -118,6 +118,12 @@ pub(crate) fn cpu_time(pids: &[Pid]) -> Result<Duration> {
     total.context("a process ended while it was being measured")
 }
 
+/// The resident memory of a process, in MiB.
+pub(crate) fn memory(pid: Pid) -> Result<f64> {
+    let kibibytes = status(pid, "VmRSS:").context("a process ended while it was being measured")?;
+    Ok(kibibytes as f64 / 1024.0)
+}
+
 /// Runs a program to its end, and returns what it printed on both streams.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();

@@ -88,6 +88,12 @@ impl Client {
         })
     }
 
+    /// Opens a connection that stays open between requests.
+    pub(crate) async fn stay(&self) -> Result<impl AsyncFnMut() -> Result<()>> {
+        let (mut stream, request) = (self.connect().await?, request(self.workload, "keep-alive"));
+        Ok(async move || self.get(&mut stream, &request).await)
+    }
+
     async fn connect(&self) -> Result<TlsStream<TcpStream>> {
         let socket = TcpStream::connect(self.address).await?;
         socket.set_nodelay(true)?;

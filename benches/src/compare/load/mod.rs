@@ -1,5 +1,6 @@
 //! The load: many clients on one thread, each opening a connection as its last one closes.
 
+mod attempts;
 mod client;
 mod tls;
 
@@ -12,7 +13,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio::{runtime::Builder, task::JoinSet, time::timeout};
 
-pub(crate) use self::client::{Client, Visit};
+pub(crate) use self::{
+    attempts::{Attempt, attempts},
+    client::{Client, Visit},
+};
 use super::{interrupt, workload::Workload};
 
 pub(crate) struct Load {

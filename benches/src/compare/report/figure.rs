@@ -1,6 +1,6 @@
 //! A measured quantity, with its value in each round.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -45,9 +45,18 @@ impl Figure {
         }
     }
 
+    /// A figure with a value for each of `samples`.
+    pub(crate) fn of<T>(unit: Unit, samples: &[T], value: impl Fn(&T) -> f64) -> Self {
+        Self::new(unit, samples.iter().map(value))
+    }
+
     /// `self / base` in each round, which cancels the drift between rounds.
     pub(crate) fn over(&self, base: &Self) -> Self {
         self.combine(base, Unit::Ratio, |value, base| value / base)
+    }
+
+    pub(crate) fn map(&self, unit: Unit, f: impl Fn(f64) -> f64) -> Self {
+        Self::new(unit, self.rounds.iter().copied().map(f))
     }
 
     pub(crate) fn combine(&self, other: &Self, unit: Unit, f: impl Fn(f64, f64) -> f64) -> Self {
@@ -71,14 +80,22 @@ impl Figure {
         self.quantile(0.5)
     }
 
-    /// Interpolates between the two nearest values.
     pub(crate) fn quantile(&self, share: f64) -> f64 {
-        let mut sorted = self.rounds.clone();
-        sorted.sort_by(f64::total_cmp);
-        let rank = share * (sorted.len() - 1) as f64;
-        let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
-        below + (above - below) * rank.fract()
+        quantile(self.rounds.iter().copied(), share)
     }
+}
+
+/// Interpolates between the two nearest values, of which there must be at least one.
+pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    let rank = share * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    below + (above - below) * rank.fract()
+}
+
+pub(crate) fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
 }
 
 /// The median, half the interquartile range, and whether the median meets the target.

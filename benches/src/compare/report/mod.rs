@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    figure::{Figure, Target, Unit},
+    figure::{Figure, Target, Unit, micros, quantile},
     table::{Cell, Table},
 };
 use super::sections::Section;

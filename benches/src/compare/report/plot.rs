@@ -1,4 +1,4 @@
-//! A table as grouped bars: a group for each row, and a colour for each measured column.
+//! A table as grouped bars: a group for each measured row, and a colour for each measured column.
 
 use std::path::Path;
 
@@ -8,10 +8,16 @@ use plotters::{
     style::text_anchor::{HPos, Pos, VPos},
 };
 
-use super::{Cell, Figure, Table};
+use super::{Cell, Figure, Table, table::Row};
 
 pub(super) fn draw(table: &Table, axis: &str, file: &Path) -> Result<()> {
-    let columns = (0..table.headings.len() - 1).map(|column| (column, bars(table, column)));
+    let measured = |row: &&Row| {
+        row.cells
+            .iter()
+            .any(|cell| matches!(cell, Cell::Measured(_)))
+    };
+    let rows: Vec<_> = table.rows.iter().filter(measured).collect();
+    let columns = (0..table.headings.len() - 1).map(|column| (column, bars(&rows, column)));
     let columns: Vec<_> = columns.filter(|(_, bars)| !bars.is_empty()).collect();
     let figures = || {
         columns
@@ -35,7 +41,7 @@ pub(super) fn draw(table: &Table, axis: &str, file: &Path) -> Result<()> {
         .margin_top(44)
         .x_label_area_size(28)
         .y_label_area_size(64)
-        .build_cartesian_2d(0.0..table.rows.len() as f64, bottom..top)?;
+        .build_cartesian_2d(0.0..rows.len() as f64, bottom..top)?;
     chart
         .configure_mesh()
         .disable_x_mesh()
@@ -46,7 +52,7 @@ pub(super) fn draw(table: &Table, axis: &str, file: &Path) -> Result<()> {
         .y_label_formatter(&|value| format!("{}", (value * 100.0).round() / 100.0))
         .y_desc(axis)
         .draw()?;
-    for (index, row) in table.rows.iter().enumerate() {
+    for (index, row) in rows.iter().enumerate() {
         let (x, y) = chart.backend_coord(&(index as f64 + 0.5, bottom));
         area.draw_text(&row.name, &text(16, HPos::Center, VPos::Top), (x, y + 10))?;
     }
@@ -67,7 +73,7 @@ pub(super) fn draw(table: &Table, axis: &str, file: &Path) -> Result<()> {
             let left = *row as f64 + 0.08 + width * place as f64;
             let (middle, median) = (left + width / 2.0, figure.median());
             let (low, high) = (figure.quantile(0.25), figure.quantile(0.75));
-            let digits = if top < 20.0 { 2 } else { 0 };
+            let digits = if top < 5.0 { 2 } else { 0 };
             let style = text(13, HPos::Center, VPos::Bottom);
             let label = Text::new(format!("{median:.digits$}"), (0, -3), style);
             let plot = chart.plotting_area();
@@ -83,8 +89,8 @@ pub(super) fn draw(table: &Table, axis: &str, file: &Path) -> Result<()> {
 }
 
 /// The figures in a column, each with the number of its row.
-fn bars(table: &Table, column: usize) -> Vec<(usize, &Figure)> {
-    let cells = table.rows.iter().map(|row| &row.cells[column]).enumerate();
+fn bars<'a>(rows: &[&'a Row], column: usize) -> Vec<(usize, &'a Figure)> {
+    let cells = rows.iter().map(|row| &row.cells[column]).enumerate();
     let figures = cells.filter_map(|(row, cell)| match cell {
         Cell::Measured(figure) => Some((row, figure)),
         Cell::Quoted(_) | Cell::Absent => None,

@@ -1,6 +1,11 @@
 //! The experiments. Each gives the tables of one part of the page.
 
 mod connections;
+mod hosts;
+mod latency;
+mod link;
+mod paper;
+mod scaling;
 
 use std::fmt;
 
@@ -9,30 +14,51 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::connections::hold;
-use super::{bench::Bench, report::Table};
+use super::{bench::Bench, build::Program, report::Table, servers::Peer};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Section {
     /// CPU per new connection, beside stock rustls and nginx
     Connections,
+    /// The experiments of the LURK-T paper, beside its figures
+    Paper,
+    /// Latency at 1, 32 and 1,000 in parallel, and a large download
+    Latency,
+    /// The plain config, the remote link and the enclave's code
+    Hosts,
+    /// Two Service workers against one, and memory over a million handshakes
+    Scaling,
+    /// A slow link, many keys, and Services that die or stall
+    Link,
 }
 
 impl Section {
     /// Builds or finds every program that it needs, so that a missing one is reported at once.
     pub(crate) fn prepare(self, bench: &Bench) -> Result<()> {
         match self {
-            Self::Connections => bench
+            Self::Connections | Self::Latency => bench
                 .args
                 .peers()
                 .iter()
                 .try_for_each(|peer| peer.prepare(bench)),
+            Self::Paper => Ok(()),
+            Self::Hosts => hosts::prepare(bench),
+            Self::Scaling => Peer::Lurkt.prepare(bench),
+            Self::Link => Peer::Lurkt
+                .prepare(bench)
+                .and(bench.program(Program::LURKT).map(drop)),
         }
     }
 
     pub(crate) fn run(self, bench: &Bench) -> Result<Vec<Table>> {
         match self {
             Self::Connections => connections::run(bench),
+            Self::Paper => paper::run(bench),
+            Self::Latency => latency::run(bench),
+            Self::Hosts => hosts::run(bench),
+            Self::Scaling => scaling::run(bench),
+            Self::Link => link::run(bench),
         }
     }
 }

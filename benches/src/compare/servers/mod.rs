@@ -1,5 +1,7 @@
 //! The servers under test, each a process on a loopback port.
 
+mod engine;
+mod file_server;
 mod nginx;
 mod peer;
 mod race;
@@ -17,6 +19,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 pub(crate) use self::{
+    engine::{Engine, Host},
+    file_server::file_server,
     peer::Peer,
     race::{Race, Standings},
     under_load::{Sample, UnderLoad},
@@ -28,6 +32,8 @@ pub(crate) struct Server {
     pub(crate) address: SocketAddr,
     pub(crate) process: Process,
     placement: Placement,
+    /// The `lurkt serve` that it depends on, if that counts as part of it.
+    service: Option<Box<Self>>,
     _folder: TempDir,
 }
 
@@ -49,12 +55,22 @@ impl Server {
             address,
             process,
             placement,
+            service: None,
             _folder: folder,
         })
     }
 
+    /// Makes `service` a part of this server.
+    pub(crate) fn with_service(self, service: Self) -> Self {
+        Self {
+            service: Some(service.into()),
+            ..self
+        }
+    }
+
     /// Every process whose CPU time counts as the server's.
     pub(crate) fn pids(&self) -> Vec<Pid> {
-        self.process.family()
+        let service = self.service.iter().flat_map(|service| service.pids());
+        self.process.family().into_iter().chain(service).collect()
     }
 }

@@ -1,13 +1,17 @@
 //! The five servers that are compared with each other.
 
-use std::{fmt, process::Command};
+use std::fmt;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use lurkt_testkit::Identity;
 use rustls::NamedGroup;
 
-use super::{Server, nginx::Nginx, softhsm};
+use super::{
+    Server, file_server,
+    nginx::{Nginx, Site},
+    softhsm,
+};
 use crate::compare::{bench::Bench, build::Program, cpus::Placement, workload::Workload};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -31,7 +35,7 @@ impl Peer {
         match self {
             Self::Rustls | Self::Lurkt => bench.program(Program::FILE_SERVER).map(drop),
             Self::MultiBuffer => bench.program(Program::MULTI_BUFFER).map(drop).context(
-                "the feature multi-buffer needs Intel's crypto_mb; docs/performance.md says how to \
+                "the feature multi-buffer needs Intel's crypto_mb; docs/multi-buffer.md says how to \
                  install it. Or pass --without multi-buffer",
             ),
             Self::Nginx => Nginx(&args.nginx).check_current().context(
@@ -59,17 +63,13 @@ impl Peer {
         let args = &bench.args;
         let workers = placement.server()?.count();
         let server = Server::start(placement, |address, folder| {
-            let file_server = |program, flags: &[&str]| {
-                let mut command = Command::new(bench.program(program)?);
-                command.args(flags).arg("--listen").arg(address.to_string());
-                command.arg("--root").arg(bench.root());
-                command.arg("--cert").arg(&identity.cert_path);
+            let with_key = |program, flags: &[&str]| {
+                let mut command = file_server(bench, program, address, folder)?;
+                command.args(flags).arg("--cert").arg(&identity.cert_path);
                 command.arg("--key").arg(&identity.key_path);
-                // It leaves a file behind if it has to be killed.
-                command.env("TMPDIR", folder.path());
                 Ok(command)
             };
-            let site = super::nginx::Site {
+            let site = Site {
                 address,
                 workers,
                 folder: folder.path(),
@@ -77,9 +77,9 @@ impl Peer {
                 identity,
             };
             match self {
-                Self::Rustls => file_server(Program::FILE_SERVER, &["--local-key"]),
-                Self::Lurkt => file_server(Program::FILE_SERVER, &[]),
-                Self::MultiBuffer => file_server(Program::MULTI_BUFFER, &[]),
+                Self::Rustls => with_key(Program::FILE_SERVER, &["--local-key"]),
+                Self::Lurkt => with_key(Program::FILE_SERVER, &[]),
+                Self::MultiBuffer => with_key(Program::MULTI_BUFFER, &[]),
                 Self::Nginx => {
                     let nginx = Nginx(&args.nginx);
                     bench.note_version("nginx", nginx.version()?);

@@ -50,6 +50,6 @@ impl Standings {
         value: impl Fn(&Sample) -> f64,
     ) -> Option<Figure> {
         let (_, samples) = self.0.iter().find(|(known, _)| *known == peer)?;
-        Some(Figure::new(unit, samples.iter().map(value)))
+        Some(Figure::of(unit, samples, value))
     }
 }

@@ -8,6 +8,7 @@ use super::Server;
 use crate::compare::{
     load::{Load, Visit},
     process::cpu_time,
+    report::{micros, quantile},
     workload::Workload,
 };
 
@@ -53,7 +54,12 @@ pub(crate) struct Sample {
 impl Sample {
     /// The server's CPU time for each connection, in µs.
     pub(crate) fn cost(&self) -> f64 {
-        self.cpu.as_secs_f64() * 1e6 / self.visits.len() as f64
+        micros(self.cpu) / self.visits.len() as f64
+    }
+
+    /// The time that `share` of the connections stay within, in µs.
+    pub(crate) fn latency(&self, share: f64, time: fn(&Visit) -> Duration) -> f64 {
+        quantile(self.visits.iter().map(|visit| micros(time(visit))), share)
     }
 
     /// Connections per second on the clock.
