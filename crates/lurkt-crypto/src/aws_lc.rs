@@ -11,7 +11,12 @@ use crate::{Backend, generate_elliptic};
 impl Backend {
     /// aws-lc-rs: the faster library, which needs an operating system.
     pub fn aws_lc_rs() -> Self {
-        Self::new(rustls::crypto::aws_lc_rs::default_provider(), generate)
+        let scalar = Self::new(rustls::crypto::aws_lc_rs::default_provider(), generate);
+        Self {
+            #[cfg(feature = "multi-buffer")]
+            vector: crate::multi_buffer::Vector::detect(scalar.provider.secure_random),
+            ..scalar
+        }
     }
 }
 

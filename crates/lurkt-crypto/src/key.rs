@@ -15,6 +15,8 @@ pub struct PrivateKey {
     signer: Arc<dyn SigningKey>,
     kind: KeyKind,
     spki: Vec<u8>,
+    #[cfg(feature = "multi-buffer")]
+    pub(crate) vector: Option<crate::multi_buffer::Key>,
 }
 
 impl PrivateKey {
@@ -42,7 +44,22 @@ impl PrivateKey {
             550..=552 => KeyKind::Rsa4096,
             _ => return Err(Refusal::BadKey),
         };
-        Ok(Self { signer, kind, spki })
+        Ok(Self {
+            signer,
+            kind,
+            spki,
+            #[cfg(feature = "multi-buffer")]
+            vector: None,
+        })
+    }
+
+    /// Adds the form that crypto_mb takes, if the key has one. `pkcs8` is what it was loaded from.
+    #[cfg(feature = "multi-buffer")]
+    pub(crate) fn with_vector(self, pkcs8: &[u8]) -> Self {
+        Self {
+            vector: crate::multi_buffer::Key::load(self.kind, pkcs8, &self.spki),
+            ..self
+        }
     }
 
     /// The key's type and size.

@@ -1,7 +1,8 @@
 //! Key agreement and signing for the lurkt Crypto Service.
 //!
 //! A [`Backend`] takes the operations of a whole batch at once. It is built from a rustls
-//! [`CryptoProvider`], whose groups and signers do the arithmetic.
+//! [`CryptoProvider`], whose groups and signers do the arithmetic. With the feature
+//! `multi-buffer`, the aws-lc-rs backend gives what it can of a batch to Intel's crypto_mb.
 
 #![no_std]
 
@@ -14,6 +15,8 @@ pub mod curve448;
 #[cfg(feature = "ring")]
 mod hybrid;
 mod key;
+#[cfg(feature = "multi-buffer")]
+mod multi_buffer;
 #[cfg(feature = "ring")]
 mod ring_backend;
 
@@ -30,6 +33,8 @@ pub use key::PrivateKey;
 pub struct Backend {
     provider: Arc<CryptoProvider>,
     generate: fn(KeyKind) -> Result<Buffer, Refusal>,
+    #[cfg(feature = "multi-buffer")]
+    vector: Option<multi_buffer::Vector>,
 }
 
 /// A client's key share, to be answered with a new ephemeral key.
@@ -60,12 +65,20 @@ impl Backend {
         Self {
             provider: Arc::new(provider),
             generate,
+            #[cfg(feature = "multi-buffer")]
+            vector: None,
         }
     }
 
     /// The library as a rustls provider, with every group and key type of this backend.
     pub fn provider(&self) -> &Arc<CryptoProvider> {
         &self.provider
+    }
+
+    /// Whether batches run on crypto_mb, which takes a processor with AVX-512 IFMA.
+    #[cfg(feature = "multi-buffer")]
+    pub fn is_multi_buffer(&self) -> bool {
+        self.vector.is_some()
     }
 
     /// Fills `bytes` from the library's generator.
@@ -85,17 +98,31 @@ impl Backend {
 
     /// Loads a PKCS#8 key.
     pub fn load(&self, pkcs8: &[u8]) -> Result<PrivateKey, Refusal> {
-        PrivateKey::load(&self.provider, pkcs8)
+        let key = PrivateKey::load(&self.provider, pkcs8)?;
+        #[cfg(feature = "multi-buffer")]
+        if self.vector.is_some() {
+            return Ok(key.with_vector(pkcs8));
+        }
+        Ok(key)
     }
 
     /// Answers each share with an ephemeral key of its own. One result for each, in order.
     pub fn agree(&self, batch: &[Agreement<'_>]) -> Vec<Result<CompletedKeyExchange, Refusal>> {
-        batch.iter().map(|job| self.agree_one(job)).collect()
+        let agree = |job: &Agreement<'_>| self.agree_one(job);
+        #[cfg(feature = "multi-buffer")]
+        if let Some(vector) = &self.vector {
+            return vector.agree(batch).finish(agree);
+        }
+        batch.iter().map(agree).collect()
     }
 
     /// Signs each message. One result for each, in order.
     pub fn sign(&self, batch: &[Signing<'_>]) -> Vec<Result<Vec<u8>, Refusal>> {
         let sign = |job: &Signing<'_>| job.key.sign(job.scheme, job.message);
+        #[cfg(feature = "multi-buffer")]
+        if let Some(vector) = &self.vector {
+            return vector.sign(batch).finish(sign);
+        }
         batch.iter().map(sign).collect()
     }
 
