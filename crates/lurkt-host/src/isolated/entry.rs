@@ -24,7 +24,7 @@ pub(super) fn command() -> io::Result<Command> {
         ));
     }
     let mut command = Command::new("/proc/self/exe");
-    command.env_clear().env(MARKER, "1");
+    command.env_clear().env(MARKER, VERSION);
     command.envs(env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
     Ok(command)
 }
@@ -32,19 +32,29 @@ pub(super) fn command() -> io::Result<Command> {
 #[used]
 // SAFETY: the C runtime calls each entry of this section once, before `main`, as a C function.
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = divert;
+static CONSTRUCTOR: Constructor = divert;
+
+/// glibc passes `argc`, `argv` and `envp`. Other C libraries pass nothing, and so expect no use of them.
+type Constructor = unsafe extern "C" fn(usize, usize, usize);
 
 static CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
 const MARKER: &str = "LURKT_ISOLATED_CHILD";
 
-extern "C" fn divert() {
+/// A program may hold two versions of this crate, and each must divert only its own child.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+extern "C" fn divert(argc: usize, argv: usize, envp: usize) {
     CONSTRUCTED.store(true, Ordering::Relaxed);
-    if env::var_os(MARKER).is_none() {
+    if env::var_os(MARKER).is_none_or(|marker| marker != VERSION) {
         return;
     }
     // Whoever set the marker must not get a Service that reads files with borrowed rights.
     let served = !privileged() && {
+        for constructor in later_constructors() {
+            // SAFETY: the C runtime would have made this call next, with these arguments.
+            unsafe { constructor(argc, argv, envp) };
+        }
         detach();
         // SAFETY: the parent passes its two sockets as descriptors 0 and 1, and `main`, which
         // would own them, never runs.
@@ -53,6 +63,21 @@ extern "C" fn divert() {
             .is_ok_and(|result| result.is_ok())
     };
     exit(!served);
+}
+
+/// The constructors after ours, which cannot ask to be last. One of them is where aws-lc looks
+/// at the processor, and without it the Service would run on the slowest code.
+fn later_constructors() -> &'static [Constructor] {
+    unsafe extern "C" {
+        static __init_array_start: [Constructor; 0];
+        static __init_array_end: [Constructor; 0];
+    }
+    let start = (&raw const __init_array_start).cast::<Constructor>();
+    let len = ((&raw const __init_array_end).addr() - start.addr()) / size_of::<Constructor>();
+    let ours = ((&raw const CONSTRUCTOR).addr() - start.addr()) / size_of::<Constructor>();
+    // SAFETY: the linker puts these two symbols around the array of constructors.
+    let all = unsafe { std::slice::from_raw_parts(start, len) };
+    &all[ours + 1..]
 }
 
 /// Ends the child at once, without running the program's own exit handlers.
@@ -96,4 +121,11 @@ fn in_main_program() -> bool {
     // SAFETY: as in `privileged`.
     let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
     base(program_headers as *const _) == base(divert as *const _)
+}
+
+#[test]
+fn every_constructor_is_either_before_ours_or_listed_as_later() {
+    let later = later_constructors().as_ptr_range();
+    assert_eq!(later.start, (&raw const CONSTRUCTOR).wrapping_add(1));
+    assert!(later.start < later.end, "aws-lc's constructor follows ours");
 }
