@@ -73,6 +73,17 @@ impl Bench {
         Duration::from_millis(millis) / if self.args.quick { 2 } else { 1 }
     }
 
+    /// As [`Self::interleave`], for an experiment that has no rival.
+    pub(crate) fn repeat<T>(
+        &self,
+        label: &str,
+        sample: impl FnMut() -> Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self
+            .interleave(label, &mut [sample], |sample| sample())?
+            .remove(0))
+    }
+
     /// Samples each subject once a round, and returns each subject's samples.
     ///
     /// A first round warms up and is dropped. Each round starts one subject later than the last.

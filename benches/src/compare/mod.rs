@@ -13,7 +13,10 @@ mod sections;
 mod servers;
 mod workload;
 
-use std::time::{Duration, Instant};
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use clap::Parser;
@@ -25,8 +28,16 @@ use self::{
 };
 
 /// Runs the command that the process's arguments describe.
-pub fn main() -> Result<()> {
-    let args = Args::parse();
+pub fn main() -> ExitCode {
+    let Err(error) = run(Args::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    // After Ctrl-C, whatever failed only followed from it.
+    eprintln!("\nerror: {:#}", interrupt::check().err().unwrap_or(error));
+    ExitCode::FAILURE
+}
+
+fn run(args: Args) -> Result<()> {
     if let Some(Hidden::Engine(engine)) = &args.hidden {
         return engine.run();
     }

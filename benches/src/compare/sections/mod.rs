@@ -45,9 +45,10 @@ impl Section {
             Self::Paper => Ok(()),
             Self::Hosts => hosts::prepare(bench),
             Self::Scaling => Peer::Lurkt.prepare(bench),
-            Self::Link => Peer::Lurkt
-                .prepare(bench)
-                .and(bench.program(Program::LURKT).map(drop)),
+            Self::Link => {
+                Peer::Lurkt.prepare(bench)?;
+                bench.program(Program::LURKT).map(drop)
+            }
         }
     }
 

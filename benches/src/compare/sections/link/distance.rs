@@ -20,14 +20,13 @@ use crate::compare::{
 };
 
 pub(super) fn run(bench: &Bench, state: &State) -> Result<[Table; 2]> {
-    let service = state.serve(Placement::Unpinned)?;
-    let delay = Delay::start(service.address, ROUND_TRIP)?;
-    let server = engine(bench, state, &[delay.address], Placement::Unpinned)?;
-    let rounds = bench
-        .interleave("link: distance", &mut [server], |server| {
-            Round::measure(server.address)
-        })?
-        .remove(0);
+    // Each round starts afresh, so that no call of the last burst is still waiting.
+    let rounds = bench.repeat("link: distance", || {
+        let service = state.serve(Placement::Unpinned)?;
+        let delay = Delay::start(service.address, ROUND_TRIP)?;
+        let engine = engine(bench, state, &[delay.address], Placement::Unpinned)?;
+        Round::measure(engine.address)
+    })?;
 
     let mut table = Table::new("link-distance", "With 160 ms on the link", ["Measured"]);
     let trips = Figure::of(Unit::Ratio, &rounds, |round| {

@@ -19,11 +19,7 @@ use crate::compare::{
 
 pub(super) fn run(bench: &Bench, state: &State) -> Result<Table> {
     let replica = state.replica()?;
-    let rounds = bench
-        .interleave("link: a kill", &mut [()], |()| {
-            kill(bench, [state, &replica])
-        })?
-        .remove(0);
+    let rounds = bench.repeat("link: a kill", || kill(bench, [state, &replica]))?;
     let made = rounds.iter().map(Vec::len).sum::<usize>() as f64;
     progress("link: a stall", 0, 1);
     let [failure, recovery] =
