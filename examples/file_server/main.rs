@@ -32,6 +32,10 @@ use crate::server::Server;
 use crate::signals::Signals;
 use crate::tls::Tls;
 
+/// A connection makes many small allocations, which cost the C library's allocator twice as much.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     tracing_subscriber::fmt()

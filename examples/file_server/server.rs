@@ -56,8 +56,6 @@ impl Server {
     }
 
     async fn serve(self: Arc<Self>, tcp: TcpStream, peer: SocketAddr, shutdown: Watcher) {
-        // This fails only on a dead socket, which the handshake then reports.
-        let _ = tcp.set_nodelay(true);
         match self.acceptor.accept(tcp).await {
             Ok(stream) => self.http.serve(stream, shutdown).await,
             Err(error) if peer_left(&error) => {}
@@ -74,6 +72,8 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     };
     // On Windows this option would let two servers share the port.
     socket.set_reuseaddr(cfg!(unix))?;
+    // Connections inherit it, which saves each a system call.
+    socket.set_nodelay(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }

@@ -40,6 +40,8 @@ pub(super) fn run(mut setup: UnixStream, control: OwnedFd) -> io::Result<()> {
 
 fn start(setup: &mut UnixStream) -> Result<InProcess, Error> {
     sandbox::hide()?;
+    // Otherwise `top` shows it as "exe".
+    rustix::thread::set_name(c"lurkt-service").map_err(io::Error::from)?;
     let mut bytes = zeroize::Zeroizing::new(Vec::new());
     setup.read_to_end(&mut bytes)?;
     let Setup {
