@@ -10,7 +10,7 @@ use hyper::header::{
 };
 use hyper::{Request, Response};
 use tower_http::services::ServeDir;
-use tower_http::services::fs::{DefaultServeDirFallback, ServeFileSystemResponseBody as Body};
+use tower_http::services::fs::ServeFileSystemResponseBody as Body;
 use tower_service::Service;
 
 use crate::root::Root;
@@ -18,21 +18,17 @@ use crate::root::Root;
 /// Content types, index pages, ranges and conditional requests come from [`ServeDir`].
 #[derive(Clone)]
 pub(crate) struct Files {
-    dir: ServeDir<DefaultServeDirFallback, Root>,
+    root: Root,
     hsts: bool,
 }
 
 impl Files {
     pub(crate) fn open(root: &Path, hsts: bool) -> io::Result<Self> {
-        let dir = ServeDir::with_backend("", Root::new(root)?);
-        let dir = dir.ignore_multi_range_requests(true);
-        Ok(Self { dir, hsts })
+        let root = Root::new(root)?;
+        Ok(Self { root, hsts })
     }
 
-    pub(crate) async fn respond(
-        mut self,
-        request: Request<()>,
-    ) -> Result<Response<Body>, Infallible> {
+    pub(crate) async fn respond(self, request: Request<()>) -> Result<Response<Body>, Infallible> {
         let mut response = self.find(request).await?;
         let headers = response.headers_mut();
         headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -43,17 +39,19 @@ impl Files {
         Ok(response)
     }
 
-    async fn find(&mut self, mut request: Request<()>) -> Result<Response<Body>, Infallible> {
+    async fn find(&self, mut request: Request<()>) -> Result<Response<Body>, Infallible> {
+        let dir = ServeDir::with_backend("", self.root.visit());
+        let mut dir = dir.ignore_multi_range_requests(true);
         // `ServeDir` ignores If-Range (RFC 9110, 13.1.5), so a resumed download could join the
         // halves of two versions of a file.
         if let Some(wanted) = request.headers().get(IF_RANGE) {
-            let response = self.dir.call(request.clone()).await?;
+            let response = dir.call(request.clone()).await?;
             let matches = |name| response.headers().get(name) == Some(wanted);
             if matches(ETAG) || matches(LAST_MODIFIED) {
                 return Ok(response);
             }
             request.headers_mut().remove(RANGE);
         }
-        self.dir.call(request).await
+        dir.call(request).await
     }
 }

@@ -4,7 +4,7 @@ use std::future::{Ready, ready};
 use std::io::{self, Cursor, ErrorKind, Read, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 
@@ -22,22 +22,54 @@ use tower_http::services::fs;
 #[derive(Clone)]
 pub(crate) struct Root(Arc<Dir>);
 
+/// One request's view of a [`Root`].
+///
+/// A request asks whether its path is a folder and then opens it. The first question opens the
+/// file already, which halves the system calls.
+#[derive(Clone)]
+pub(crate) struct Visit {
+    dir: Arc<Dir>,
+    opened: Arc<Mutex<Option<(PathBuf, File)>>>,
+}
+
 impl Root {
     pub(crate) fn new(path: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
         Ok(Self(Arc::new(dir)))
     }
 
-    fn stat(&self, path: &Path) -> io::Result<Stat> {
-        Stat::new(&self.0.metadata(path)?)
+    pub(crate) fn visit(&self) -> Visit {
+        Visit {
+            dir: self.0.clone(),
+            opened: Arc::default(),
+        }
+    }
+}
+
+impl Visit {
+    fn stat(&self, path: PathBuf) -> io::Result<Stat> {
+        let Ok(file) = self.file(&path) else {
+            return Stat::new(&self.dir.metadata(path)?);
+        };
+        let stat = file.stat;
+        *self.opened.lock().unwrap_or_else(PoisonError::into_inner) = Some((path, file));
+        Ok(stat)
     }
 
     fn file(&self, path: &Path) -> io::Result<File> {
+        let opened = self
+            .opened
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        if let Some((_, file)) = opened.filter(|(opened, _)| opened == path) {
+            return Ok(file);
+        }
         let mut options = OpenOptions::new();
         // Opening a named pipe would otherwise wait for a writer.
         #[cfg(unix)]
         cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
-        let file = self.0.open_with(path, options.read(true))?;
+        let file = self.dir.open_with(path, options.read(true))?;
 
         let stat = Stat::new(&file.metadata()?)?;
         if stat.is_dir {
@@ -54,7 +86,7 @@ impl Root {
     }
 }
 
-impl fs::Backend for Root {
+impl fs::Backend for Visit {
     type File = File;
     type Metadata = Stat;
     type OpenFuture = Ready<io::Result<File>>;
@@ -65,7 +97,7 @@ impl fs::Backend for Root {
     }
 
     fn metadata(&self, path: PathBuf) -> Self::MetadataFuture {
-        ready(self.stat(&path).map_err(bad_path_as_not_found))
+        ready(self.stat(path).map_err(bad_path_as_not_found))
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{
 /// the Service, and [finish](Self::finish) it with the reply.
 pub struct Accepting {
     engine: Engine,
-    scout: ServerConnection,
+    /// Kept only while its ClientHello is incomplete, so that a waiting handshake is small.
+    scout: Option<Box<ServerConnection>>,
     notes: Notes,
     /// Everything from the client, for the real connection to read again.
     received: Vec<u8>,
@@ -50,52 +51,54 @@ impl Accepting {
     pub const MAX_RECEIVED: usize = 160 * 1024;
 
     /// Starts a handshake.
-    pub fn new(engine: &Engine) -> Result<Self, Failure> {
-        Ok(Self {
+    pub fn new(engine: &Engine) -> Self {
+        Self {
             engine: engine.clone(),
-            scout: ServerConnection::new(engine.config.clone())?,
+            scout: None,
             notes: Notes::default(),
             received: Vec::new(),
             sent: 0,
             resumption: None,
-        })
+        }
     }
 
-    /// Takes the next bytes from the client.
+    /// Takes the next bytes from the client, until the handshake is ready or has failed.
     pub fn receive(&mut self, bytes: &[u8]) -> Result<Step, Failure> {
         if self.received.len() + bytes.len() > Self::MAX_RECEIVED {
             return Err(AcceptError::TooMuchData.into());
         }
         self.received.extend(bytes);
-        let result = run(
-            &mut self.notes,
-            Role::Scout(Scout::Full),
-            &mut self.scout,
-            bytes,
-        );
+        let mut scout = match self.scout.take() {
+            Some(scout) => scout,
+            None => Box::new(ServerConnection::new(self.engine.config.clone())?),
+        };
+        let result = run(&mut self.notes, Role::Scout(Scout::Full), &mut scout, bytes);
         if let Some(error) = self.notes.failure.take() {
             return Err(error.into());
         }
         if let Some(choice) = &self.notes.choice
             && !choice.info.tls12
-            && self.scout.protocol_version() == Some(ProtocolVersion::TLSv1_2)
+            && scout.protocol_version() == Some(ProtocolVersion::TLSv1_2)
         {
             return Err(AcceptError::Tls12(choice.info.name.clone()).into());
         }
         match result {
             // The scout's signer always fails, once the flight is recorded.
-            _ if self.notes.scheme.is_some() => self.scout_resumption().map(|()| Step::Ready),
+            _ if self.notes.scheme.is_some() => self
+                .scout_resumption(scout.server_name())
+                .map(|()| Step::Ready),
             // What the scout wrote after its ServerHello is under keys that no client has.
             Err(error) if self.notes.group.is_some() => Err(error.into()),
             // rustls has no alert for a full buffer.
             Err(error @ AcceptError::TooMuchData) => Err(error.into()),
             Err(error) => Err(Failure {
                 error,
-                alert: output(&mut self.scout),
+                alert: output(&mut scout),
             }),
             Ok(()) => {
-                let retry = output(&mut self.scout);
+                let retry = output(&mut scout);
                 self.sent += retry.len();
+                self.scout = Some(scout);
                 Ok(Step::Read(retry))
             }
         }
@@ -172,14 +175,13 @@ impl Accepting {
     }
 
     /// If the client offered a ticket, learns whether rustls would take it and what it would send.
-    fn scout_resumption(&mut self) -> Result<(), Failure> {
+    fn scout_resumption(&mut self, server_name: Option<&str>) -> Result<(), Failure> {
         if self.notes.identities == 0 || self.notes.tls12.is_some() || !self.engine.shared.resumes {
             return Ok(());
         }
         let role = Role::Scout(Scout::Resumed {
             // Another Engine's ticket says nothing of the client, so it cannot stand in for a certificate.
-            anonymous: (!self.notes.asks_for_certificate)
-                .then(|| self.scout.server_name().map(str::to_owned)),
+            anonymous: (!self.notes.asks_for_certificate).then(|| server_name.map(str::to_owned)),
         });
         let mut scout = ServerConnection::new(self.engine.config.clone())?;
         let full = (

@@ -1,12 +1,21 @@
 //! The async acceptor.
 
-use std::{fmt, io, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    future::poll_fn,
+    io,
+    mem::MaybeUninit,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use lurkt_host::Host;
 use lurkt_proto::Request;
 use lurkt_rustls::{AcceptError, Accepting, Engine, Failure, Step};
 use rustls::ServerConnection;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 /// Accepts TLS connections, as `tokio_rustls::TlsAcceptor` does, with one Service call for each.
@@ -108,22 +117,12 @@ impl Inner {
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
-        let mut accepting = Accepting::new(&self.engine)?;
-        let mut chunk = Vec::with_capacity(CHUNK);
-        loop {
-            chunk.clear();
-            if io.read_buf(&mut chunk).await? == 0 {
-                return Err(
-                    io::Error::new(io::ErrorKind::UnexpectedEof, "the client closed it").into(),
-                );
-            }
-            match accepting.receive(&chunk)? {
-                Step::Read(retry) if retry.is_empty() => {}
-                Step::Read(retry) => send(io, &retry).await?,
-                Step::Ready => break,
+        let mut accepting = Accepting::new(&self.engine);
+        while let Step::Read(retry) = poll_fn(|cx| poll_receive(io, cx, &mut accepting)).await? {
+            if !retry.is_empty() {
+                send(io, &retry).await?;
             }
         }
-        drop(chunk);
         let pending = accepting
             .request()?
             .map(|request| self.host.submit(&request));
@@ -143,6 +142,21 @@ impl fmt::Debug for Acceptor {
             .field("deadline", &self.0.deadline)
             .finish_non_exhaustive()
     }
+}
+
+/// Reads through the stack, so that a client that has sent nothing holds no buffer.
+fn poll_receive(
+    io: &mut (impl AsyncRead + Unpin),
+    cx: &mut Context<'_>,
+    accepting: &mut Accepting,
+) -> Poll<Result<Step, Failure>> {
+    let mut chunk = [const { MaybeUninit::uninit() }; CHUNK];
+    let mut chunk = ReadBuf::uninit(&mut chunk);
+    ready!(Pin::new(io).poll_read(cx, &mut chunk))?;
+    Poll::Ready(match chunk.filled() {
+        [] => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the client closed it").into()),
+        bytes => accepting.receive(bytes),
+    })
 }
 
 fn unchanged(_: &mut ServerConnection) {}

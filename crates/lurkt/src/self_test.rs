@@ -95,7 +95,7 @@ fn accept(
     engine: &Engine,
     client: &mut ClientConnection,
 ) -> Outcome<ServerConnection> {
-    let mut accepting = Accepting::new(engine).map_err(|failure| failure.error)?;
+    let mut accepting = Accepting::new(engine);
     while let Step::Read(retry) = accepting
         .receive(&output(client)?)
         .map_err(|failure| failure.error)?
