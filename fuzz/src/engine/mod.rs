@@ -126,7 +126,7 @@ impl Server {
     fn new(engine: &Engine, plain: bool) -> Self {
         match plain {
             true => Self::Connected(ServerConnection::new(engine.plain_config()).unwrap().into()),
-            false => Self::Accepting(Accepting::new(engine).unwrap().into()),
+            false => Self::Accepting(Accepting::new(engine).into()),
         }
     }
 
