@@ -74,6 +74,7 @@ impl Serve {
         };
 
         crate::log_to_stderr(self.log);
+        allow_many_links();
         crate::build(Builder::new_multi_thread())?.block_on(async {
             let mut signals = Signals::catch()?;
             let server = tokio::select! {
@@ -165,3 +166,13 @@ impl Signals {
 }
 
 const DEFAULT_METRICS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9743);
+
+/// Each link is a descriptor, and the usual soft limit of 1,024 is less than a fleet needs.
+fn allow_many_links() {
+    use rustix::process::{Resource::Nofile, getrlimit, setrlimit};
+    let mut limit = getrlimit(Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Nofile, limit) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}

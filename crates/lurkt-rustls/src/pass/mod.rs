@@ -181,24 +181,29 @@ impl Pass {
         }
         let (share, secret) = match (self.withholds_secrets(), &self.notes.own_share) {
             (false, Some(own)) => (own.pub_key.clone(), own.secret.secret_bytes().into()),
-            _ => match self.answers() {
-                Some(answers) => (
-                    answers
-                        .opening
-                        .as_ref()
-                        .ok_or(AcceptError::Mismatch)?
-                        .share
-                        .clone(),
-                    Vec::new().into(),
-                ),
-                None => (vec![0], Vec::new().into()),
-            },
+            _ => (self.answered_share(group)?, Vec::new().into()),
         };
         Ok(CompletedKeyExchange {
             group: base.name(),
             pub_key: share,
             secret,
         })
+    }
+
+    /// The share in the Service's answer, or anything for a scout.
+    fn answered_share(&mut self, group: Group) -> Result<Vec<u8>, AcceptError> {
+        let Some(answers) = self.answers() else {
+            return Ok(vec![0]);
+        };
+        match &answers.opening {
+            Some(opening) if opening.share.len() == group.server_share_len() => {
+                Ok(opening.share.clone())
+            }
+            _ => {
+                self.fail(AcceptError::Mismatch);
+                Err(AcceptError::Mismatch)
+            }
+        }
     }
 
     /// Step 4: the handshake traffic secrets, if they are for `hash`.
@@ -226,9 +231,17 @@ impl Pass {
         }
         let tls12 = self.notes.tls12.is_some().then(|| digest(&SHA256, message));
         let message = tls12.as_ref().map_or(message, AsRef::as_ref);
+        let hash = match tls12 {
+            Some(_) => Some(message),
+            None => message.get(CERTIFICATE_VERIFY_PREFIX..),
+        };
         let answers = self.answers().ok_or(rustls::Error::HandshakeNotComplete)?;
         match answers.signature.take() {
-            Some(signature) if message.ends_with(&signature.hash) => Ok(signature.bytes),
+            Some(signature)
+                if hash == Some(&*signature.hash) && signature.bytes.len() <= MAX_SIGNATURE =>
+            {
+                Ok(signature.bytes)
+            }
             _ => {
                 self.fail(AcceptError::Mismatch);
                 Err(AcceptError::Mismatch)
@@ -273,3 +286,8 @@ impl Pass {
         }
     }
 }
+
+/// The padding and context before the transcript hash (RFC 8446, 4.4.3).
+const CERTIFICATE_VERIFY_PREFIX: usize = 64 + b"TLS 1.3, server CertificateVerify\0".len();
+/// That of RSA-4096, the longest of any key.
+const MAX_SIGNATURE: usize = 512;

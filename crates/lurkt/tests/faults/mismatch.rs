@@ -1,7 +1,7 @@
 //! A Service's answer that is for another transcript than rustls's.
 
 use lurkt::{AcceptError, Mode, Service};
-use lurkt_proto::{Block, Reply};
+use lurkt_proto::{Block, Opening, Reply, Signature};
 use lurkt_testkit::TestHost;
 use rustls::AlertDescription::InternalError;
 
@@ -43,6 +43,30 @@ fn a_resumption_is_checked_too() {
         let (error, answer) = server.answer(&client.hello());
         assert!(matches!(error, AcceptError::Mismatch), "{part:?}: {error}");
         assert_eq!(answer, alert(InternalError));
+    }
+}
+
+#[test]
+fn a_share_signature_or_hash_of_the_wrong_length_is_refused() {
+    let service = start(TestHost::InProcess.builder());
+    let faults: [fn(&mut Opening, &mut Signature); 4] = [
+        |opening, _| opening.share.clear(),
+        |opening, _| opening.share.resize(1 << 16, 0),
+        |_, signature| signature.bytes.resize(1 << 16, 0),
+        |_, signature| signature.hash = Block::new(&[]).unwrap(),
+    ];
+    for fault in faults {
+        let host = service.host().clone();
+        let spoilt = fake::service(service.keys(), move |request| {
+            let mut reply = host.call(request)?;
+            if let Reply::Handshake(opening, closing) = &mut reply {
+                fault(opening, closing.signature.as_mut().unwrap());
+            }
+            Ok(reply)
+        });
+        let hello = Client::new(Mode::Active).hello();
+        let (error, _) = Way::Acceptor.server(&spoilt).answer(&hello);
+        assert!(matches!(error, AcceptError::Mismatch), "{error}");
     }
 }
 
