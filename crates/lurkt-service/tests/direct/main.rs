@@ -5,5 +5,6 @@ mod batches;
 mod callers;
 mod mutation;
 mod rig;
+mod sealing;
 mod tickets;
 mod wiping;

@@ -31,8 +31,12 @@ impl Rig {
     }
 
     pub(crate) fn with(crypto: Backend, settings: Settings) -> Self {
+        Self::on(Service::new(crypto, settings))
+    }
+
+    pub(crate) fn on(service: Service) -> Self {
         let mut rig = Self {
-            service: Service::new(crypto, settings),
+            service,
             keys: Vec::new(),
         };
         for mode in [Mode::Active, Mode::Passive, Mode::Keyless] {

@@ -104,3 +104,34 @@ fn of_many_threads_that_race_for_a_ticket_one_wins() {
         assert_eq!(winners, 1);
     }
 }
+
+fn stateless() -> Rig {
+    let settings = Settings {
+        ticket_capacity: 8,
+        ticket_lifetime: 60,
+        stateless_tickets: true,
+    };
+    Rig::with(Backend::aws_lc_rs(), settings)
+}
+
+#[test]
+fn a_stateless_ticket_cannot_be_claimed() {
+    let rig = stateless();
+    let full = rig.call(Mode::Passive);
+    let session = rig.local().session(&full);
+    assert_eq!(rig.local().claim(&session), None);
+    assert!(rig.local().resumes(&full, &session));
+}
+
+#[test]
+fn an_idle_service_drops_an_old_ticket_key_with_its_next_ticket() {
+    let rig = stateless();
+    let full = rig.call(Mode::Passive);
+    for (idle, kept) in [(60_000, true), (120_000, false)] {
+        let start = rig.local().after(10 * idle);
+        let session = start.session(&full);
+        start.after(idle).session(&full);
+        // Turning the clock back shows whether the ticket's key is still there.
+        assert_eq!(start.resumes(&full, &session), kept);
+    }
+}
