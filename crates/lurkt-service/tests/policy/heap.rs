@@ -24,9 +24,17 @@ pub(crate) fn interrupted<T>(
     interruption: impl Fn() + 'static,
     f: impl FnOnce() -> T,
 ) -> T {
-    HOOK.set(Some((size, Box::leak(Box::new(interruption)))));
+    HOOK.set(Some((Some(size), Box::leak(Box::new(interruption)))));
     let result = f();
     assert!(HOOK.take().is_none(), "no block had {size} bytes");
+    result
+}
+
+/// Runs `f`, and `interruption` inside it whenever it asks for a block.
+pub(crate) fn pestered<T>(interruption: impl Fn() + 'static, f: impl FnOnce() -> T) -> T {
+    HOOK.set(Some((None, Box::leak(Box::new(interruption)))));
+    let result = f();
+    HOOK.set(None);
     result
 }
 
@@ -35,7 +43,8 @@ thread_local! {
     static HOOK: Cell<Option<Hook>> = const { Cell::new(None) };
 }
 
-type Hook = (usize, &'static dyn Fn());
+/// With a size it runs once, and without one for every block.
+type Hook = (Option<usize>, &'static dyn Fn());
 
 struct Heap;
 
@@ -48,9 +57,12 @@ unsafe impl GlobalAlloc for Heap {
         if layout.size() > LARGEST.get() {
             return ptr::null_mut();
         }
-        if let Some((_, hook)) = HOOK.get().filter(|(size, _)| *size == layout.size()) {
+        if let Some((size, hook)) = HOOK.get()
+            && size.is_none_or(|size| size == layout.size())
+        {
             HOOK.set(None);
             catch_unwind(AssertUnwindSafe(hook)).unwrap_or_else(|_| process::abort());
+            HOOK.set(size.is_none().then_some((None, hook)));
         }
         // SAFETY: the caller's promises are those that `System` needs.
         unsafe { System.alloc(layout) }

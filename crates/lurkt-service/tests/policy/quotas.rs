@@ -1,7 +1,7 @@
-//! The most keys, members, tenants and links.
+//! The most keys, members, tenants and links, and the size of a page.
 
 use lurkt_proto::{
-    Refusal, Request,
+    Mode, Refusal, Request,
     admin::Admin,
     limits,
     link::{PublicKey, Role},
@@ -29,12 +29,8 @@ fn a_tenant_has_only_so_many_keys() {
     fills(limits::TENANT_KEYS, Refusal::Quota, |count| {
         let name = count.to_string();
         rig.seen.take();
-        rig.ask(&Request::Admin(import(
-            &name,
-            lurkt_proto::Mode::Active,
-            &identity,
-        )))
-        .err()
+        rig.ask(&Request::Admin(import(&name, Mode::Active, &identity)))
+            .err()
     });
 }
 
@@ -86,4 +82,27 @@ fn a_service_has_only_so_many_links() {
         })
         .err()
     });
+}
+
+#[test]
+fn a_page_ends_with_the_key_that_fills_it() {
+    for (short, on_first_page) in [(0, 4), (1, 5)] {
+        let rig = start();
+        let mut admin = rig.admin();
+        for name in ["k0", "k1", "k2", "k3", "k4"] {
+            let key = admin.add_key(name).key;
+            let chain = limits::PAGE / 4 - key.spki.len() - name.len() - short;
+            admin.admin(pad_chain(&key, chain)).unwrap();
+        }
+        assert_eq!(admin.key_pages()[0].len(), on_first_page);
+    }
+}
+
+#[test]
+fn a_page_may_follow_short_answers_in_its_batch() {
+    let rig = start();
+    let mut engine = rig.connect(&rig.admin().add_engine("edge"));
+    let requests = [Request::Status, Request::Keys { after: "" }];
+    let answers = engine.send(&requests.each_ref().map(framed).concat());
+    assert!(matches!(answers[..], [(_, Ok(_)), (_, Ok(_))]));
 }

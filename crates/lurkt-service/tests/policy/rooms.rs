@@ -1,11 +1,17 @@
 //! Shares of a heap of 1 MiB: half for the state, and a quarter for links.
 
-use lurkt_proto::{Refusal, Request, admin::Admin, limits, link::Role, operate::Operate};
+use lurkt_proto::{
+    Mode, Refusal, Request,
+    admin::{Admin, KeySource, Settings},
+    limits,
+    link::Role,
+    operate::Operate,
+};
 
 use crate::{heap, peer::*, rig::Rig, start};
 
 fn small() -> Rig {
-    let settings = lurkt_proto::admin::Settings {
+    let settings = Settings {
         ticket_capacity: 8,
         ..Default::default()
     };
@@ -15,7 +21,7 @@ fn small() -> Rig {
 /// How many times `add` succeeds before it gets `refusal`.
 #[track_caller]
 fn fits(refusal: Refusal, mut add: impl FnMut(usize) -> Option<Refusal>) -> usize {
-    let end = (0..40).find_map(|count| Some((count, add(count)?)));
+    let end = (0..400).find_map(|count| Some((count, add(count)?)));
     let (count, got) = end.expect("there is always room");
     assert_eq!(got, refusal);
     count
@@ -56,6 +62,54 @@ fn a_tenant_past_its_share_can_still_revoke_and_remove_and_gets_the_room_back() 
         assert_eq!(admin.admin(Admin::RemoveKey { name }).err(), None);
     }
     assert_eq!(large_keys(&mut admin), 2);
+}
+
+#[test]
+fn a_key_that_grows_needs_room_only_for_its_growth() {
+    let rig = small();
+    let mut admin = rig.admin();
+    assert_eq!(large_keys(&mut admin), 8);
+    let key = &admin.key_pages()[0][0];
+    for len in [limits::CHAIN - 1000, limits::CHAIN] {
+        assert_eq!(admin.admin(pad_chain(key, len)).err(), None);
+    }
+}
+
+#[test]
+fn keys_without_certificates_take_room() {
+    let (rig, identity) = (small(), identity());
+    let mut admin = rig.admin();
+    let add = |count: usize| {
+        let request = Admin::AddKey {
+            name: &count.to_string(),
+            mode: Mode::Active,
+            tls12: false,
+            source: KeySource::Pkcs8(&identity.pkcs8),
+            chain: Vec::new(),
+        };
+        admin.admin(request).err()
+    };
+    // A loaded P-256 key counts as 1.4 KiB.
+    assert_eq!(fits(Refusal::NoRoom, add), 363);
+}
+
+#[test]
+fn empty_certificates_take_room() {
+    let rig = small();
+    let mut admin = rig.admin();
+    let leaf = admin.add_key("site").key.chain;
+    for (empty, refusal) in [(8000, Some(Refusal::NoRoom)), (4000, None)] {
+        let chain = [leaf.clone(), vec![Vec::new(); empty]].concat();
+        assert_eq!(
+            admin
+                .admin(Admin::InstallChain {
+                    name: "site",
+                    chain
+                })
+                .err(),
+            refusal
+        );
+    }
 }
 
 #[test]
@@ -109,9 +163,22 @@ fn unfinished_frames_take_only_their_engines_share() {
 }
 
 #[test]
+fn a_link_that_grows_needs_room_only_for_its_growth() {
+    let rig = small();
+    let mut link = rig.admin();
+    let frame = framed(&Request::Claim(&[0; 36 * 1024]));
+    let answers: Vec<_> = frame
+        .chunks(4096)
+        .flat_map(|part| link.send(part))
+        .collect();
+    assert!(matches!(answers[..], [(1, Err(Refusal::Forbidden))]));
+}
+
+#[test]
 fn idle_links_take_room() {
     let rig = small();
     let (edge, mut links) = (rig.admin().add_engine("edge"), Vec::new());
+    rig.events.take();
     let open = |_| {
         let mut link = Link::new(&rig, edge.config());
         let hello = link.output();
@@ -123,9 +190,9 @@ fn idle_links_take_room() {
             Err(refusal) => return Some(refusal),
         };
         link.flush();
-        let refusal = rig.events.take().pop().unwrap().refusal;
+        let [event] = rig.events.take().try_into().unwrap();
         links.push(link);
-        refusal
+        event.refusal
     };
     assert_eq!(fits(Refusal::Busy, open), 17);
 }
