@@ -117,12 +117,17 @@ impl Curve {
     }
 
     /// Signs each digest with a nonce of its own. The library refuses a digest that is zero or not
-    /// below the order, as one in 2³² is for P-256; that gives `None`.
+    /// below the order, as one in 2³² is for P-256; that gives `None`, as does a nonce that is
+    /// out of range, which is as rare.
     pub fn sign(&self, _: Cpu, jobs: &[Job<'_>], random: Random<'_>) -> Vec<Option<Signature>> {
         lanes::run(jobs, |jobs, results| {
             let mut nonces = Zeroizing::new([Number::default(); LANES]);
             let nonces = &mut nonces[..jobs.len()];
             self.draw(nonces, random)?;
+            let mut usable = [false; LANES];
+            for ((nonce, job), usable) in nonces.iter_mut().zip(jobs).zip(&mut usable) {
+                *usable = self.hedge(nonce, job);
+            }
             let (mut r, mut s) = ([[0; MAX_LEN]; LANES], [[0; MAX_LEN]; LANES]);
             // SAFETY: every pointer is to a live number as wide as the widest curve's, and no
             // output overlaps anything. The function does not use its buffer.
@@ -137,7 +142,7 @@ impl Curve {
                 )
             };
             for (lane, result) in results.iter_mut().enumerate() {
-                *result = status.ok(lane).then(|| Signature {
+                *result = (usable[lane] && status.ok(lane)).then(|| Signature {
                     parts: [r[lane], s[lane]],
                     len: self.len(),
                 });
@@ -159,6 +164,23 @@ impl Curve {
             }
         }
         Some(())
+    }
+
+    /// Mixes the key and the digest into a nonce, and says whether it is still in range.
+    ///
+    /// A generator that repeats itself, as after a snapshot, would otherwise give the key away.
+    fn hedge(&self, nonce: &mut Number, job: &Job<'_>) -> bool {
+        let (len, width) = (self.len(), self.order.len());
+        let mut input = Zeroizing::new([0; 3 * MAX_LEN]);
+        let secrets = job.key.0[..width].iter().chain(&nonce[..width]);
+        for (bytes, limb) in input.chunks_mut(8).zip(secrets) {
+            bytes.copy_from_slice(&limb.to_le_bytes());
+        }
+        input[2 * len..3 * len].copy_from_slice(&job.digest[..len]);
+        let mut hash = Zeroizing::new([0; 48]);
+        // SAFETY: `input` has at least that many bytes, and `hash` is as long as the output.
+        unsafe { aws_lc_sys::SHA384(input.as_ptr(), 3 * len, hash.as_mut_ptr()) };
+        self.read_scalar(nonce, &hash[..len])
     }
 
     /// Reads a scalar, and says whether it is from 1 to the order less one.
@@ -225,3 +247,23 @@ const MAX_LEN: usize = 48;
 
 /// At most one draw in 2³² is rejected, so only a broken generator needs more.
 const MAX_REDRAWS: usize = 16;
+
+#[cfg(test)]
+mod tests {
+    use core::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn multi_buffer_draws_a_scalar_again_only_so_often() {
+        for (rejected, outcome) in [(16, Some(())), (17, None)] {
+            let draws = Cell::new(0);
+            let random = |bytes: &mut [u8]| {
+                draws.set(draws.get() + 1);
+                bytes.fill((draws.get() > rejected).into());
+                Some(())
+            };
+            assert_eq!(P256.draw(&mut [Number::default()], &random), outcome);
+        }
+    }
+}

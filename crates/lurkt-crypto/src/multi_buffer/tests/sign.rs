@@ -65,6 +65,21 @@ fn multi_buffer_repeats_no_nonce_and_encodes_short_ecdsa_numbers() {
 }
 
 #[test]
+fn multi_buffer_shares_no_nonce_between_keys_or_messages_if_its_generator_repeats() {
+    for kind in [KeyKind::P256, KeyKind::P384] {
+        let backend = scripted(vec![7; 1 << 10]);
+        let keys = [(); 2].map(|()| new_key(&backend, kind));
+        let jobs: Vec<_> = (0..8)
+            .map(|n| job(&keys[n % 2], &b"text"[n / 2..]))
+            .collect();
+        let signatures = sign(&backend, &jobs, 8);
+        let r = |der| Vec::<UintRef<'_>>::from_der(der).unwrap()[0].as_bytes();
+        let all: BTreeSet<_> = signatures.iter().map(|der| r(der)).collect();
+        assert_eq!(all.len(), 8);
+    }
+}
+
+#[test]
 fn multi_buffer_signs_with_no_nonce_out_of_range() {
     for (kind, order) in [(KeyKind::P256, P256_ORDER), (KeyKind::P384, P384_ORDER)] {
         for stream in [Vec::new(), vec![0; 1 << 16], unhex(order).repeat(1 << 10)] {
