@@ -10,6 +10,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
+use super::constructors::{self, Constructor};
+
 /// A command that runs this program as the Service.
 pub(super) fn command() -> io::Result<Command> {
     std::hint::black_box(&CONSTRUCTOR); // Keeps it in the link.
@@ -34,9 +36,6 @@ pub(super) fn command() -> io::Result<Command> {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: Constructor = divert;
 
-/// glibc passes `argc`, `argv` and `envp`. Other C libraries pass nothing, and so expect no use of them.
-type Constructor = unsafe extern "C" fn(usize, usize, usize);
-
 static CONSTRUCTED: AtomicBool = AtomicBool::new(false);
 
 const MARKER: &str = "LURKT_ISOLATED_CHILD";
@@ -46,12 +45,15 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 extern "C" fn divert(argc: usize, argv: usize, envp: usize) {
     CONSTRUCTED.store(true, Ordering::Relaxed);
-    if env::var_os(MARKER).is_none_or(|marker| marker != VERSION) {
+    if env::var_os(MARKER).is_none_or(|marker| marker != VERSION) || !in_main_program() {
         return;
     }
     // Whoever set the marker must not get a Service that reads files with borrowed rights.
     let served = !privileged() && {
-        for constructor in later_constructors() {
+        // Ours cannot ask to be last. A later one is where aws-lc looks at the processor, and
+        // without it the Service would run on the slowest code.
+        // SAFETY: this is the main program, and `CONSTRUCTOR` is in its array.
+        for constructor in unsafe { constructors::after(&CONSTRUCTOR) } {
             // SAFETY: the C runtime would have made this call next, with these arguments.
             unsafe { constructor(argc, argv, envp) };
         }
@@ -63,21 +65,6 @@ extern "C" fn divert(argc: usize, argv: usize, envp: usize) {
             .is_ok_and(|result| result.is_ok())
     };
     exit(!served);
-}
-
-/// The constructors after ours, which cannot ask to be last. One of them is where aws-lc looks
-/// at the processor, and without it the Service would run on the slowest code.
-fn later_constructors() -> &'static [Constructor] {
-    unsafe extern "C" {
-        static __init_array_start: [Constructor; 0];
-        static __init_array_end: [Constructor; 0];
-    }
-    let start = (&raw const __init_array_start).cast::<Constructor>();
-    let len = ((&raw const __init_array_end).addr() - start.addr()) / size_of::<Constructor>();
-    let ours = ((&raw const CONSTRUCTOR).addr() - start.addr()) / size_of::<Constructor>();
-    // SAFETY: the linker puts these two symbols around the array of constructors.
-    let all = unsafe { std::slice::from_raw_parts(start, len) };
-    &all[ours + 1..]
 }
 
 /// Ends the child at once, without running the program's own exit handlers.
@@ -125,7 +112,8 @@ fn in_main_program() -> bool {
 
 #[test]
 fn every_constructor_is_either_before_ours_or_listed_as_later() {
-    let later = later_constructors().as_ptr_range();
+    // SAFETY: as in `divert`.
+    let later = unsafe { constructors::after(&CONSTRUCTOR) }.as_ptr_range();
     assert_eq!(later.start, (&raw const CONSTRUCTOR).wrapping_add(1));
     assert!(later.start < later.end, "aws-lc's constructor follows ours");
 }

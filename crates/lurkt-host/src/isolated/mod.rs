@@ -5,6 +5,7 @@
 //! hands it, each served by a thread of its own. It ends when the parent's sockets close.
 
 mod child;
+mod constructors;
 mod entry;
 mod lane;
 mod sandbox;
