@@ -24,8 +24,8 @@ pub struct Options {
     pub workers: NonZeroUsize,
     /// Where to serve `/metrics` and `/health`, to anyone who can connect. The default is nowhere.
     pub metrics: Option<SocketAddr>,
-    /// How many links may be waiting to authenticate; one more drops the oldest. Each costs a
-    /// file descriptor and up to about 100 KiB. The default is 256.
+    /// How many links may be waiting to authenticate; one more drops the oldest of the machine
+    /// that has most. Each costs a file descriptor and up to about 100 KiB. The default is 256.
     pub max_unauthenticated: NonZeroUsize,
     /// How long a new link has to authenticate. The default is 5 s.
     pub auth_timeout: Duration,

@@ -18,6 +18,8 @@ pub(crate) struct Gate {
     strangers: Arc<Semaphore>,
     /// Apart from the others, so that no flood from outside delays a local revocation.
     local_strangers: Arc<Semaphore>,
+    /// Likewise, so that no remote administrator's queue does.
+    local_admins: Arc<Semaphore>,
     /// Held from an administrator's turn until its record is stored and the Service told.
     changes: Arc<Semaphore>,
     /// It grows with the members, whom the Service limits and never forgets.
@@ -27,7 +29,8 @@ pub(crate) struct Gate {
 struct Tenant {
     engines: Arc<Semaphore>,
     admins: Arc<Semaphore>,
-    members: HashMap<String, Arc<Semaphore>>,
+    /// By name and by whether it is an administrator's, since a revoked name can change its role.
+    members: HashMap<(String, bool), Arc<Semaphore>>,
 }
 
 impl Gate {
@@ -38,6 +41,7 @@ impl Gate {
             all: queue(2 * workers),
             strangers: queue(workers.div_ceil(2)),
             local_strangers: queue(1),
+            local_admins: queue(1),
             changes: queue(1),
             tenants: Mutex::default(),
         }
@@ -52,7 +56,16 @@ impl Gate {
         Route([None, Some(group.clone()), Some(self.all.clone())])
     }
 
-    pub(super) fn member(&self, peer: &Peer) -> Route {
+    /// The way of a link whose peer is known.
+    pub(super) fn known(&self, peer: &Peer, origin: Origin) -> Route {
+        let mut route = self.member(peer);
+        if peer.admin && origin == Origin::Admin {
+            route.0[..2].clone_from_slice(&[None, Some(self.local_admins.clone())]);
+        }
+        route
+    }
+
+    fn member(&self, peer: &Peer) -> Route {
         let mut tenants = lock(&self.tenants);
         let tenant = tenants
             .entry(peer.tenant.clone())
@@ -62,16 +75,13 @@ impl Gate {
                 admins: queue(1),
                 members: HashMap::new(),
             });
-        if peer.admin {
-            return Route([
-                None,
-                Some(tenant.admins.clone()),
-                Some(self.changes.clone()),
-            ]);
-        }
-        let own = tenant.members.entry(peer.name.clone());
-        let own = own.or_insert_with(|| queue(self.workers));
-        Route([&*own, &tenant.engines, &self.all].map(|queue| Some(queue.clone())))
+        let (places, group, last) = match peer.admin {
+            true => (1, &tenant.admins, &self.changes),
+            false => (self.workers, &tenant.engines, &self.all),
+        };
+        let own = tenant.members.entry((peer.name.clone(), peer.admin));
+        let own = own.or_insert_with(|| queue(places));
+        Route([&*own, group, last].map(|queue| Some(queue.clone())))
     }
 
     /// Waits for the change in progress, and lets no other start while the result lives.
@@ -99,4 +109,49 @@ impl Route {
 
 fn queue(places: usize) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(places))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        pin::pin,
+        task::{Context, Poll, Waker},
+    };
+
+    use super::*;
+
+    #[test]
+    fn each_group_has_only_so_many_turns_in_progress() {
+        let gate = Gate::new(NonZeroUsize::new(4).unwrap());
+        let member = |tenant: &str, name: &str, admin| {
+            gate.member(&Peer {
+                id: 0,
+                tenant: tenant.into(),
+                name: name.into(),
+                admin,
+            })
+        };
+        let engine = |tenant, name| member(tenant, name, false);
+        for (routes, most) in [
+            (vec![engine("a", "x")], 4),
+            (vec![engine("a", "x"), engine("a", "y")], 7),
+            (
+                vec![engine("a", "x"), engine("b", "x"), engine("c", "x")],
+                8,
+            ),
+            (vec![gate.stranger(Origin::Unix)], 2),
+            (vec![gate.stranger(Origin::Admin)], 1),
+            (vec![member("a", "z", true), member("b", "z", true)], 1),
+        ] {
+            let cx = &mut Context::from_waker(Waker::noop());
+            let mut routes = routes.iter().cycle();
+            let mut enter = || routes.next().unwrap().enter();
+            let mut turns: Vec<_> = (0..most).map(|_| pin!(enter()).poll(cx)).collect();
+            assert!(turns.iter().all(Poll::is_ready), "{most}");
+            let mut next = pin!(enter());
+            assert!(next.as_mut().poll(cx).is_pending(), "{most}");
+            turns.clear();
+            assert!(next.poll(cx).is_ready(), "{most}");
+        }
+    }
 }

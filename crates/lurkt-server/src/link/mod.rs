@@ -3,6 +3,8 @@
 mod change;
 mod gate;
 mod roster;
+#[cfg(test)]
+mod tests;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -179,7 +181,7 @@ impl Link {
     fn seat(&mut self, peer: Peer, closing: bool) {
         if !closing {
             self.shared.roster.seat(&mut self.entry, &peer);
-            self.route = self.shared.gate.member(&peer);
+            self.route = self.shared.gate.known(&peer, self.origin);
             self.auth_deadline = None;
             tracing::debug!(origin = %self.origin, tenant = peer.tenant, member = peer.name, "a link opened");
         }

@@ -1,7 +1,8 @@
 //! The open links, so that one task can close another's.
 
 use std::{
-    collections::BTreeMap,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
     num::NonZeroUsize,
     sync::{Arc, Mutex},
 };
@@ -51,7 +52,7 @@ impl Roster {
         }
     }
 
-    /// Numbers a new link, and closes the oldest stranger if there are then too many.
+    /// Numbers a new link, and closes a stranger if there are then too many.
     pub(super) fn admit(&self, socket: Socket, origin: Origin) -> Entry {
         let group = match origin {
             Origin::Admin => Group::LocalStrangers,
@@ -59,6 +60,7 @@ impl Roster {
         };
         let wire = Arc::new(Wire {
             socket,
+            machine: origin.machine(),
             closed: SetOnce::new(),
         });
         let mut links = lock(&self.links);
@@ -67,9 +69,9 @@ impl Roster {
         let strangers = links.groups.entry(group).or_default();
         strangers.insert(number, wire.clone());
         if strangers.len() > self.max_strangers
-            && let Some((_, oldest)) = strangers.pop_first()
+            && let Some(wire) = surplus(strangers).and_then(|number| strangers.remove(&number))
         {
-            oldest.close(End::Crowded);
+            wire.close(End::Crowded);
         }
         Entry {
             number,
@@ -138,9 +140,23 @@ impl Links {
     }
 }
 
+/// The oldest link of the machine that has most, so that a flood pushes out only its own links.
+fn surplus(strangers: &BTreeMap<u64, Arc<Wire>>) -> Option<u64> {
+    let mut machines = HashMap::new();
+    for (&number, wire) in strangers {
+        machines
+            .entry(wire.machine)
+            .or_insert((0, Reverse(number)))
+            .0 += 1;
+    }
+    let (_, Reverse(oldest)) = machines.into_values().max()?;
+    Some(oldest)
+}
+
 /// A link's socket, and why it was closed from outside.
 pub(super) struct Wire {
     pub(super) socket: Socket,
+    machine: Origin,
     closed: SetOnce<End>,
 }
 
@@ -186,7 +202,7 @@ pub(super) enum End {
     Closed,
     /// The peer was too slow to authenticate, to speak or to read.
     Timeout,
-    /// It was the oldest of too many that had not authenticated.
+    /// Too many had not authenticated, and it was the oldest of the machine that had most.
     Crowded,
     /// Its member was revoked.
     Cut,
