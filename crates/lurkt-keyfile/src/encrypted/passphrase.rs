@@ -17,11 +17,12 @@ pub fn load_passphrase(path: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
     let failed = |problem| Error::new(path, problem);
     let bytes = file::read(path).map_err(failed)?;
     let text = file::text(&bytes).map_err(|_| failed(Problem::PassphraseEncoding))?;
-    let line = text.split(['\r', '\n']).next().unwrap_or_default();
-    // Latin-1 leaves the first of these, and UTF-16 without its mark the second.
-    if line.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+    // Latin-1 leaves the first of these, and UTF-16 without its mark the second. Every line
+    // counts, or random bytes with an early line end would pass for a very short passphrase.
+    if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
         return Err(failed(Problem::PassphraseEncoding));
     }
+    let line = text.split(['\r', '\n']).next().unwrap_or_default();
     Ok(Zeroizing::new(line.into()))
 }
 

@@ -216,6 +216,7 @@ fn passphrase_files_as_people_save_them() {
     }
     assert!(load(b"").unwrap().is_empty());
     assert_eq!(problem(load(b"caf\xe9")), Problem::PassphraseEncoding);
+    assert_eq!(problem(load(b"k\n\x9c\xf1")), Problem::PassphraseEncoding);
     assert_eq!(problem(load(b"p\0w\0")), Problem::PassphraseEncoding);
     assert_eq!(
         problem(load_passphrase(&scratch.path("absent"))),
