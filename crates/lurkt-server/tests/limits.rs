@@ -15,13 +15,14 @@ use lurkt::{
 use lurkt_crypto::Backend;
 use lurkt_host::{Host as _, InProcess, StateSecret};
 use lurkt_proto::{
-    Reply, Request,
+    Buffer, Reply, Request,
     admin::{Admin, KeySource, Settings},
-    limits,
+    frame, limits,
     link::{PublicKey, Role},
     operate::{Operate, Stored, Turn},
 };
 use lurkt_server::{Host, Meta, Options, Protect, Server};
+use lurkt_testkit::Authority;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -36,6 +37,8 @@ meter::capped!(
     keys_of_a_tenant: 48,
     strangers: 32,
     deadlines_of_links: 8,
+    answers_must_be_taken: 8,
+    a_closing_link_lingers: 8,
     metrics_connections: 8,
     metrics_requests: 8,
     small_files: 2,
@@ -119,6 +122,64 @@ async fn deadlines_of_links() {
         matches!(error, Some(CallError::Unavailable(_))),
         "{error:?}"
     );
+    site.stop().await;
+}
+
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn answers_must_be_taken() {
+    // Together, far more than a socket holds.
+    const PAGES: usize = 64;
+    const PADDING: usize = 50_000;
+    let site = Site::start().await;
+    let mut other = site.authenticate(site.connect().await).await.unwrap();
+    let identity = Authority::shared().issue(KeyKind::P256, &["localhost"]);
+    let add = Request::Admin(Admin::AddKey {
+        name: "site",
+        mode: Mode::Active,
+        tls12: false,
+        source: KeySource::Pkcs8(&identity.pkcs8),
+        chain: vec![identity.chain[0].to_vec(), vec![0; PADDING]],
+    });
+    other.call(&add).await.unwrap();
+    let (mut request, mut links) = (Buffer::default(), Vec::new());
+    frame::write(&mut request, 1, &Request::Keys { after: "" });
+    for _ in 0..2 {
+        let mut link = site.connector.over(site.connect().await).await.unwrap();
+        link.write_all(&request.repeat(PAGES)).await.unwrap();
+        link.flush().await.unwrap();
+        link.read_u8().await.unwrap();
+        links.push(link);
+    }
+    // Administrators take turns, so after this the server is waiting to write to both.
+    for _ in 0..PAGES {
+        other.call(&Request::Status).await.unwrap();
+    }
+    let waits = [
+        (Duration::from_secs(10) - MARGIN, true),
+        (2 * MARGIN, false),
+    ];
+    for (link, (wait, whole)) in links.into_iter().zip(waits) {
+        advance(wait).await;
+        other.call(&Request::Status).await.unwrap();
+        let len = (PAGES * PADDING) as u64;
+        let read = tokio::io::copy(&mut link.take(len), &mut tokio::io::sink()).await;
+        assert_eq!(read.ok() == Some(len), whole);
+    }
+    site.stop().await;
+}
+
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn a_closing_link_lingers() {
+    let site = Site::start().await;
+    let mut socket = site.connect().await;
+    socket.write_all(b"this is not TLS").await.unwrap();
+    rest(&mut socket).await;
+    for (wait, open) in [(Duration::from_secs(1) - MARGIN, true), (2 * MARGIN, false)] {
+        advance(wait).await;
+        // Once it has served another link, the server has seen the time.
+        site.authenticate(site.connect().await).await.unwrap();
+        assert_eq!(socket.write_all(b"more").await.is_ok(), open);
+    }
     site.stop().await;
 }
 

@@ -144,3 +144,20 @@ fn fingerprint(hello: &[u8]) -> Block {
 /// An entry waits only while one of the Engine's threads is between two calls.
 const CAPACITY: usize = 2048;
 const LIFETIME: u64 = 10_000;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Consecutive handles fill every set evenly, which random ones do not.
+    #[test]
+    fn a_handshake_past_the_capacity_evicts_the_oldest_of_its_set() {
+        let opened = Staged::new().opened;
+        let handle = |number: u128| TicketId(number.to_le_bytes());
+        let is_kept = |number| opened.with(handle(number), 0, |_| ()).is_some();
+        (0..2048).for_each(|number| opened.insert(handle(number), None, 0, LIFETIME));
+        assert!((0..2048).all(is_kept));
+        opened.insert(handle(2048), None, 0, LIFETIME);
+        assert!(!is_kept(0) && (1..=2048).all(is_kept));
+    }
+}

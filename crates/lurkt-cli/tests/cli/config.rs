@@ -68,3 +68,28 @@ fn settings_take_effect_and_flags_override_them() {
     assert!(server.address().ends_with("link.sock"));
     assert_ne!(server.printed("Metrics"), Some("off"));
 }
+
+#[test]
+fn numbers_and_the_file_go_up_to_their_limits() {
+    let site = Site::empty();
+    let check = |text: String, complaint: Option<&str>| {
+        site.write("lurkt.toml", text);
+        match complaint {
+            Some(mention) => site.fails("config check lurkt.toml", 3, mention),
+            None => site.ok("config check lurkt.toml"),
+        }
+    };
+    for (name, least, most) in [
+        ("workers", 1, 1024),
+        ("ticket_capacity", 0, 1 << 26),
+        ("ticket_lifetime", 1, 7 * 24 * 60 * 60),
+    ] {
+        let range = format!("from {least} to {most}");
+        for (within, past) in [(least, least - 1), (most, most + 1)] {
+            check(format!("{name} = {within}"), None);
+            check(format!("{name} = {past}"), Some(&range));
+        }
+    }
+    check("#".repeat(1 << 20), None);
+    check("#".repeat((1 << 20) + 1), Some("over 1048576 bytes"));
+}

@@ -178,6 +178,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_enclaves_file_is_only_so_long() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "lurkt-enclave-1:simulation:release:8;").unwrap();
+        for over in [0, 1] {
+            file.as_file().set_len((256 << 20) + over).unwrap();
+            assert_eq!(label(&Enclave::simulation(file.path())).is_ok(), over == 0);
+        }
+    }
+
+    #[test]
     fn only_a_release_build_on_hardware_counts_as_hardware() {
         let file = tempfile::NamedTempFile::new().unwrap();
         for (build, on_hardware, in_simulation) in [

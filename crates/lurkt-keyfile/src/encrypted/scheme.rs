@@ -193,3 +193,27 @@ where
     let any = algorithm.parameters.as_ref().ok_or(Fault::Damaged)?;
     any.decode_as().map_err(|_| Fault::Damaged)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_budget_is_spent_to_the_last_iteration_and_byte() {
+        let mut budget = Budget::default();
+        assert!(budget.iterate(9_999_999).is_ok() && budget.iterate(1).is_ok());
+        let over = budget.iterate(1);
+        assert!(matches!(over, Err(Fault::Iterations(10_000_001))));
+
+        let cost = |n, r, p| ScryptParams {
+            salt: OctetString::new([0; 8]).unwrap(),
+            n,
+            r,
+            p,
+            key_size: None,
+        };
+        assert!(budget.scrypt(&cost(1 << 17, 8, 2)).is_ok());
+        let over = budget.scrypt(&cost(2, 1, 1));
+        assert!(matches!(over, Err(Fault::Memory(bytes)) if bytes == (256 << 20) + 256));
+    }
+}

@@ -104,3 +104,16 @@ impl ActiveKeyExchange for PublicHalf {
         self.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::is_news;
+
+    #[test]
+    fn sixteen_keys_are_warned_of_once_each() {
+        for number in 0..=16 {
+            let key = number.to_string();
+            assert_eq!([is_news(&key), is_news(&key)], [number < 16, false]);
+        }
+    }
+}

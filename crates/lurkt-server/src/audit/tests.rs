@@ -54,6 +54,40 @@ fn a_flood_from_many_machines_takes_few_lines_and_is_all_counted() {
 }
 
 #[test]
+fn refusals_lose_their_address_after_64_and_their_member_after_64_more() {
+    let dir = tempfile::tempdir().unwrap();
+    let audit = Audit::new(dir.path(), 1 << 20, Counter::default());
+    for number in 0..129 {
+        let mut line = refusal(number, 1);
+        line.member = Some(number.to_string());
+        audit.note(line);
+    }
+    audit.flush();
+    let lines = read(dir.path(), "audit.log");
+    assert_eq!(lines.len(), 129);
+    for (number, line) in lines.iter().enumerate() {
+        let details = [line["peer"].is_string(), line["member"].is_string()];
+        assert_eq!(details, [number < 64, number < 128], "{line}");
+    }
+}
+
+#[test]
+fn a_file_is_rotated_once_it_has_its_size_and_six_are_kept() {
+    let dir = tempfile::tempdir().unwrap();
+    let (files, path) = (Files::new(dir.path(), 1000), dir.path().join("audit.log"));
+    for (len, after) in [(999, 999), (1, 1000), (1, 1)] {
+        files.append(&vec![b'\n'; len], false).unwrap();
+        assert_eq!(fs::metadata(&path).unwrap().len(), after);
+    }
+    let audit = Audit::new(dir.path(), 1, Counter::default());
+    for _ in 0..8 {
+        audit.note(act("edge"));
+        audit.flush();
+    }
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 6);
+}
+
+#[test]
 fn rotation_bounds_the_size_and_keeps_acts() {
     let dir = tempfile::tempdir().unwrap();
     let audit = Audit::new(dir.path(), 1000, Counter::default());

@@ -164,3 +164,35 @@ fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
 
 const MAX_SERIES: u64 = 50_000;
 const MAX_CACHED: usize = 256;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn series_past_the_limit_share_a_counter_and_those_within_keep_theirs() {
+        let metrics = Metrics::new();
+        let peer = Peer {
+            id: 1,
+            tenant: "default".into(),
+            name: "edge".into(),
+            admin: false,
+        };
+        // Returns the count before.
+        let count = |key: u32| {
+            let series = (key.to_string(), Action::Handshake, None);
+            metrics.handshake_counter(&peer, &series).inc()
+        };
+        assert!((0..50_000).all(|key| count(key) == 0));
+        assert_eq!([50_000, 50_001, 50_002].map(count), [0, 1, 2]);
+        assert_eq!([0, 49_999].map(count), [1, 1]);
+        let labels = [
+            ("tenant", "default"),
+            ("key", "*"),
+            ("engine", "*"),
+            ("outcome", "full"),
+        ];
+        let labels = labels.map(|(name, value)| (name, value.to_owned()));
+        assert_eq!(metrics.handshakes.get(&labels).unwrap().get(), 3);
+    }
+}

@@ -85,3 +85,26 @@ pub(crate) async fn patiently<T, F: Future<Output = io::Result<T>>>(accept: impl
 /// After a restart, all Engines connect at once.
 const BACKLOG: i32 = 4096;
 const PAUSE: Duration = Duration::from_millis(100);
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failed_accept_pauses_unless_only_its_connection_failed() {
+        use io::ErrorKind::{ConnectionAborted, OutOfMemory};
+        let (start, times) = (Instant::now(), RefCell::new(Vec::new()));
+        let errors = RefCell::new([OutOfMemory, ConnectionAborted, OutOfMemory].into_iter());
+        patiently(|| async {
+            times.borrow_mut().push(start.elapsed().as_millis());
+            let error = errors.borrow_mut().next();
+            error.map_or(Ok(()), |kind| Err(kind.into()))
+        })
+        .await;
+        assert_eq!(times.take(), [0, 100, 100, 200]);
+    }
+}

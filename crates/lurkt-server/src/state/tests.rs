@@ -2,6 +2,8 @@ use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     path::PathBuf,
+    sync::Arc,
+    time::Duration,
 };
 
 use lurkt_proto::{
@@ -9,9 +11,14 @@ use lurkt_proto::{
     operate::{Record, Stored},
 };
 use tempfile::TempDir;
+use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::{Host, Protect};
+use crate::{
+    Host, Protect,
+    keeper::{self, Instance},
+    shared::Shared,
+};
 
 #[test]
 fn init_makes_a_private_state_and_never_overwrites_one() {
@@ -71,6 +78,49 @@ fn a_newer_format_is_refused_untouched() {
     fs::write(dir.path().join("state.toml"), "version = 2\nnew = true").unwrap();
     assert!(matches!(load(&dir), Err(Error::Newer { version: 2, .. })));
     assert!(leftover.exists());
+}
+
+/// A file of the largest size reaches the Service, which refuses these zeros for what they are.
+#[test]
+fn a_root_or_record_is_only_so_long() {
+    let record = format!("records/{}", "0".repeat(32));
+    for (name, cause) in [("root", "does not unseal"), (&record, "does not decrypt")] {
+        let dir = state();
+        for (over, cause) in [(0, cause), (1, "over 262080 bytes")] {
+            fs::write(dir.path().join(name), vec![0; 256 * 1024 - 64 + over]).unwrap();
+            let error = load(&dir).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
+
+/// A paused clock stands still during a load, so only the pauses count.
+#[tokio::test(start_paused = true)]
+async fn pauses_between_loads_double_up_to_five_seconds() {
+    let dir = state();
+    let (root, away) = (dir.path().join("root"), dir.path().join("away"));
+    for (repaired, loaded) in [
+        (90, 100),
+        (110, 300),
+        (6290, 6300),
+        (6310, 11_300),
+        (11_310, 16_300),
+    ] {
+        let state = State::open(dir.path(), &options()).unwrap();
+        let instance = Instance::new(state.load().unwrap());
+        instance.lose();
+        let shared = Arc::new(Shared::new(state, instance, &options()));
+        fs::rename(&root, &away).unwrap();
+        let (start, keeper) = (Instant::now(), tokio::spawn(keeper::keep(shared.clone())));
+        sleep(Duration::from_millis(repaired)).await;
+        fs::rename(&away, &root).unwrap();
+        let mut current = shared.current.subscribe();
+        current.wait_for(Option::is_some).await.unwrap();
+        assert_eq!(start.elapsed().as_millis(), loaded);
+        shared.stop.set(()).unwrap();
+        keeper.await.unwrap();
+        shared.state.folder.release();
+    }
 }
 
 #[test]

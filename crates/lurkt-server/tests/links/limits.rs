@@ -1,12 +1,16 @@
 //! Pages, batches, and sizes just under and over their limits.
 
-use lurkt_proto::{Refusal, Request, admin::Admin, limits, link::Role, operate::Operate};
+use lurkt_proto::{
+    Buffer, Refusal, Request, admin::Admin, frame, limits, link::Role, operate::Operate,
+};
 use lurkt_testkit::{TestHost, on_every_host};
 
 use crate::{peer::*, rig::*};
 
 on_every_host!(
     pages_hold_each_key_and_member_once,
+    answers_before_a_page,
+    a_description_of_protection_is_cut,
     names_chains_and_grants,
     frames_and_turns,
     one_members_links,
@@ -46,6 +50,43 @@ fn pages_hold_each_key_and_member_once(host: TestHost) {
         refusals,
         [None, Some(Refusal::TooLarge), Some(Refusal::TooLarge)]
     );
+}
+
+fn answers_before_a_page(host: TestHost) {
+    let rig = Rig::new(host);
+    let mut admin = rig.admin();
+    let keys = ["a", "b"].map(|name| admin.add_key(name).key);
+    for key in &keys {
+        admin.admin(pad_chain(key, 30_000)).unwrap();
+    }
+    let mut engine = rig.connect(&admin.add_engine("edge"));
+    // The length of the first of two answers, and the refusal of the second.
+    let mut ask_twice = || {
+        let answers = engine.send(&framed(&Request::Keys { after: "" }).repeat(2));
+        let [(id, first), (_, second)] = answers.try_into().unwrap();
+        let mut bytes = Buffer::default();
+        frame::write(&mut bytes, id, &first);
+        (bytes.len(), second.err())
+    };
+    let room = 64 * 1024 - ask_twice().0;
+    for (over, refusal) in [(0, None), (1, Some(Refusal::TooLarge))] {
+        let chain = pad_chain(&keys[1], 30_000 + room + over);
+        admin.admin(chain).unwrap();
+        assert_eq!(ask_twice(), (64 * 1024 + over, refusal));
+    }
+}
+
+fn a_description_of_protection_is_cut(host: TestHost) {
+    let rig = Rig::new(host);
+    for len in [200, 201] {
+        rig.relaunch();
+        rig.operate(Operate::Unseal(&rig.root)).unwrap();
+        let records = rig.records().into_iter().map(Into::into).collect();
+        rig.operate(Operate::Load(records)).unwrap();
+        let protection = &"é".repeat(len);
+        rig.operate(Operate::Serve { protection }).unwrap();
+        assert_eq!(rig.admin().status().unwrap().protection, "é".repeat(200));
+    }
 }
 
 fn names_chains_and_grants(host: TestHost) {

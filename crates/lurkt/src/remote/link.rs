@@ -58,7 +58,7 @@ impl Link {
     }
 
     /// Returns why the link ended, and whether it had come up. Its calls go back to wait for another.
-    async fn serve(&self, stream: Stream) -> (CallError, bool) {
+    pub(super) async fn serve(&self, stream: Stream) -> (CallError, bool) {
         let mut open = Open {
             link: self,
             wire: Wire::new(stream),

@@ -5,6 +5,8 @@
 
 mod calls;
 mod link;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::{
     num::NonZeroUsize,
