@@ -55,7 +55,8 @@ impl Enrolment {
         let file = self.out.display().to_string();
         match admit(key) {
             Ok(()) => {}
-            Err(error) if error.exit == Exit::Unreachable => {
+            // A change that was written but not synced is in effect too.
+            Err(error) if matches!(error.exit, Exit::Unreachable | Exit::NotStored) => {
                 return Err(error.advise(format!("{name} may have been added, so {file} is kept")));
             }
             Err(error) => {

@@ -79,7 +79,8 @@ pub enum Admin<'a> {
     },
     /// Revokes a member. That holds from this moment, even if it then cannot be stored.
     Revoke {
-        /// Another tenant than the caller's, for an operator.
+        /// Another tenant than the caller's, for an operator. That tenant can then add no member
+        /// until the Service restarts.
         tenant: Option<&'a str>,
         /// The member.
         name: &'a str,

@@ -1,5 +1,7 @@
 //! What a tenant's administrator may ask, and the [`Change`] that each request comes to.
 
+use core::sync::atomic::Ordering::SeqCst;
+
 use lurkt_proto::{
     Buffer, KeyInfo, Refusal, Reply,
     admin::{Admin, KeySource},
@@ -142,6 +144,7 @@ impl Service {
                 ))
             }
             Admin::AddMember { name, key, role } => {
+                require(!own.closed.load(SeqCst), Refusal::Forbidden)?;
                 match own.account(name) {
                     Ok(account) => require(account.revoked(), Refusal::NameTaken)?,
                     Err(_) => require(own.member_count() < limits::TENANT_MEMBERS, Refusal::Quota)?,
@@ -165,7 +168,9 @@ impl Service {
                 ))
             }
             Admin::Revoke { tenant, name } => {
-                let account = overseen(tenant)?.account(name)?;
+                let tenant = overseen(tenant)?;
+                let account = tenant.account(name)?;
+                tenant.closed.fetch_or(tenant.name != own.name, SeqCst);
                 require(caller.id != account.id, Refusal::RevokesSelf)?;
                 Ok(Plan::member(
                     account.id,

@@ -1,7 +1,7 @@
 //! A tenant's keys and members, and what each member may do with them.
 
 use alloc::{string::String, sync::Arc, vec::Vec};
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use lurkt_proto::{
     KeyInfo, Refusal, limits,
@@ -23,6 +23,8 @@ pub(crate) struct Tenant {
     pub(crate) name: String,
     pub(crate) keys: Keys,
     pub(crate) link_bytes: Meter,
+    /// Whether an operator has begun to revoke its members, who could otherwise add more as fast.
+    pub(crate) closed: AtomicBool,
     accounts: Shards<Account>,
     /// How often its keys have changed.
     generation: AtomicU64,

@@ -9,6 +9,7 @@ on_every_host!(
     the_same_names_in_two_tenants_are_independent,
     no_administrator_or_operator_reaches_another_tenants_keys,
     only_an_operator_oversees_tenants,
+    a_tenant_that_is_being_revoked_adds_no_member,
     an_operator_cannot_join_a_tenant,
 );
 
@@ -108,6 +109,26 @@ fn only_an_operator_oversees_tenants(host: TestHost) {
     assert_eq!(boss.members(None), ["boss"]);
     assert_eq!(boss.members(Some("a")), ["boss"]);
     assert!(matches!(operator.admin(Admin::Tenants), Ok(Reply::Names(names)) if names.len() == 4));
+}
+
+fn a_tenant_that_is_being_revoked_adds_no_member(host: TestHost) {
+    let rig = Rig::new(host);
+    let mut boss = rig.connect(&rig.add_tenant("a"));
+    let add = |name| Admin::AddMember {
+        name,
+        key: Member::new().public,
+        role: lurkt_proto::link::Role::Admin,
+    };
+    assert_eq!(boss.admin(add("deputy")).err(), None);
+    assert_eq!(boss.revoke("deputy"), Ok(()));
+    assert_eq!(boss.admin(add("deputy")).err(), None);
+    let revoke = Admin::Revoke {
+        tenant: Some("a"),
+        name: "deputy",
+    };
+    assert_eq!(rig.admin().admin(revoke).err(), None);
+    assert_eq!(boss.admin(add("deputy")).err(), Some(Refusal::Forbidden));
+    assert_eq!(rig.admin().admin(add("deputy")).err(), None);
 }
 
 fn an_operator_cannot_join_a_tenant(host: TestHost) {

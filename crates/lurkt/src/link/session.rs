@@ -58,7 +58,7 @@ impl Session {
             let after = keys.last().map_or("", |key| &key.name);
             match self.call(&Request::Keys { after }).await? {
                 Reply::Keys(page) if page.is_empty() => break,
-                Reply::Keys(page) => keys.extend(page),
+                Reply::Keys(page) if keys.len() <= 2 * limits::TENANT_KEYS => keys.extend(page),
                 _ => return Err(CallError::BadReply),
             }
         }
@@ -76,7 +76,9 @@ impl Session {
                 .await?
             {
                 Reply::Members(page) if page.is_empty() => break,
-                Reply::Members(page) => members.extend(page),
+                Reply::Members(page) if members.len() <= limits::TENANT_MEMBERS => {
+                    members.extend(page)
+                }
                 _ => return Err(CallError::BadReply),
             }
         }
