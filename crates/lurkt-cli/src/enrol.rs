@@ -55,8 +55,7 @@ impl Enrolment {
         let file = self.out.display().to_string();
         match admit(key) {
             Ok(()) => {}
-            // A change that was written but not synced is in effect too.
-            Err(error) if matches!(error.exit, Exit::Unreachable | Exit::NotStored) => {
+            Err(error) if error.exit == Exit::Unreachable => {
                 return Err(error.advise(format!("{name} may have been added, so {file} is kept")));
             }
             Err(error) => {

@@ -45,6 +45,7 @@ impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::Refused(Refusal::NotStored) => Exit::NotStored.because(Refusal::NotStored),
+            CallError::Refused(Refusal::NotSynced) => Exit::Unreachable.because(Refusal::NotSynced),
             CallError::Refused(refusal) => Exit::Refused.because(refusal),
             other => Exit::Unreachable.because(other),
         }
@@ -85,7 +86,7 @@ pub(crate) enum Exit {
     Input = 3,
     /// The Service refused, so nothing changed.
     Refused = 4,
-    /// The Service did not answer, so a change may or may not have been made.
+    /// The Service did not answer or could not sync, so a change may or may not last.
     Unreachable = 5,
     /// The state folder cannot be used.
     State = 6,

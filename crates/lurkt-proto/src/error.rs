@@ -142,6 +142,9 @@ pub enum Refusal {
     /// The source of randomness or the signer failed.
     #[error("a cryptographic operation failed inside the Service")]
     Internal,
+    /// The host wrote a change, but could not make it durable.
+    #[error("the change is in effect, but may not survive a crash; see the Service's log")]
+    NotSynced,
 }
 
 /// Why a call to the Service brought no [`Reply`](crate::Reply).

@@ -158,7 +158,7 @@ fn a_change_that_may_not_last_is_not_acknowledged(host: TestHost) {
     rig.storing.set(Some(Stored::Unsynced));
     assert_eq!(
         admin.import("a", &identity()).err(),
-        Some(Refusal::NotStored)
+        Some(Refusal::NotSynced)
     );
     rig.storing.set(Some(Stored::Durably));
     admin.add_key("b");

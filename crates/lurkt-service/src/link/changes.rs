@@ -86,7 +86,11 @@ impl Service {
             state.commit(&pending.entry)?;
         }
         drop(slot);
-        let answer = require(stored == Stored::Durably, Refusal::NotStored).map(|()| pending.reply);
+        let answer = match stored {
+            Stored::Durably => Ok(pending.reply),
+            Stored::Unsynced => Err(Refusal::NotSynced),
+            Stored::No => Err(Refusal::NotStored),
+        };
         let (mut turn, mut answer_frame) = (Turn::default(), Buffer::default());
         conclude(
             pending.request,
