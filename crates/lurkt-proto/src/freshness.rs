@@ -26,6 +26,13 @@ impl Drop for Nonce {
     }
 }
 
+/// A server random as TLS 1.2 uses it. The marker at its end stops an Engine from pushing a
+/// TLS 1.3 client down to TLS 1.2 (RFC 8446, 4.1.3).
+pub fn tls12_random(mut random: [u8; 32]) -> [u8; 32] {
+    random[24..].copy_from_slice(b"DOWNGRD\x01");
+    random
+}
+
 /// The `ticket_nonce` (RFC 8446, 4.6.1) that goes with a ticket: its random start, then zeros.
 ///
 /// The Service picks it, so an Engine cannot put one PSK behind two tickets.

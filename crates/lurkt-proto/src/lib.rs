@@ -27,7 +27,7 @@ mod secret;
 
 pub use algorithm::{Group, KeyKind, Mode, Scheme, Suite, UnknownName};
 pub use error::{CallError, Refusal};
-pub use freshness::{Nonce, ticket_nonce};
+pub use freshness::{Nonce, ticket_nonce, tls12_random};
 pub use message::{
     Answer, Closing, Exchange, Flight, Handshake, Hello, KeyInfo, Opening, Reply, Request,
     Resumption, Signature, Ticket, TicketId, Tickets, Tls12, Traffic,

@@ -1,7 +1,7 @@
 //! TLS 1.2 with ECDHE, for keys that opt in. The Service checks freshness and signs, and no more.
 
 use lurkt_crypto::Signing;
-use lurkt_proto::{Group, Refusal, Reply, Signature, Tls12, hello::ClientHello};
+use lurkt_proto::{Group, Refusal, Reply, Signature, Tls12, hello::ClientHello, tls12_random};
 use ring::digest;
 
 use crate::{Context, Service, admin::x509_body, require, schedule::block};
@@ -31,18 +31,10 @@ impl Service {
             Refusal::BadShare,
         )?;
 
-        // The marker stops an Engine from pushing a TLS 1.3 client down to this (RFC 8446, 4.1.3).
-        let random = request.nonce.server_random();
+        let random = tls12_random(request.nonce.server_random());
         let [high, low] = group.code().to_be_bytes();
         let parameters = [NAMED_CURVE, high, low, share.len() as u8];
-        let message = &[
-            client.random,
-            &random[..24],
-            b"DOWNGRD\x01",
-            &parameters,
-            share,
-        ]
-        .concat();
+        let message = &[client.random, &random, &parameters, share].concat();
         // An Engine chooses the first and last bytes, enough to make a request for a certificate.
         require(x509_body(message).is_err(), Refusal::MalformedHello)?;
         let key = &*key.private(&self.crypto)?;

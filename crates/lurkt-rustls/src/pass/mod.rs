@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use lurkt_proto::{
     Block, Closing, Group, Mode, Opening, Scheme, Signature, Suite, Traffic, hello::ClientHello,
+    tls12_random,
 };
 use ring::digest::{SHA256, digest};
 use rustls::{
@@ -106,12 +107,13 @@ impl Pass {
         if let Role::Plain(plain) = &mut self.role {
             plain.nonce = Some(self.notes.fresh_nonce(random).ok()?);
         }
-        let mut random = self.notes.random;
+        let random = self.notes.random;
         // The Service always signs the downgrade marker. rustls adds it only if TLS 1.3 is enabled.
-        if !self.is_tls13 {
-            random[24..].copy_from_slice(b"DOWNGRD\x01");
-        }
-        Some(random)
+        Some(if self.is_tls13 {
+            random
+        } else {
+            tls12_random(random)
+        })
     }
 
     /// Step 2: the session behind a PSK identity of a key that is not keyless.
@@ -230,9 +232,8 @@ impl Pass {
             plain.close(&self.notes)?;
         }
         let tls12 = self.notes.tls12.is_some().then(|| digest(&SHA256, message));
-        let message = tls12.as_ref().map_or(message, AsRef::as_ref);
-        let hash = match tls12 {
-            Some(_) => Some(message),
+        let hash = match &tls12 {
+            Some(digest) => Some(digest.as_ref()),
             None => message.get(CERTIFICATE_VERIFY_PREFIX..),
         };
         let answers = self.answers().ok_or(rustls::Error::HandshakeNotComplete)?;
