@@ -95,6 +95,14 @@ impl Quote {
         let _ = now;
         match self.kind {
             Kind::Test => self.open_test(),
+            #[cfg(feature = "dcap")]
+            Kind::Sgx | Kind::Tdx => crate::dcap::verify(self, now),
+            #[cfg(not(feature = "dcap"))]
+            Kind::Sgx | Kind::Tdx => Err(Claim::Unsupported.because("it needs the `dcap` feature")),
+            #[cfg(feature = "snp")]
+            Kind::Snp => crate::snp::verify(self, now),
+            #[cfg(not(feature = "snp"))]
+            Kind::Snp => Err(Claim::Unsupported.because("it needs the `snp` feature")),
             kind => Err(Claim::Unsupported.because(kind)),
         }
     }

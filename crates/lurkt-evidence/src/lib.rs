@@ -16,12 +16,21 @@
 extern crate alloc;
 
 mod claims;
+#[cfg(feature = "dcap")]
+mod dcap;
 mod evidence;
 mod policy;
 mod proof;
 pub mod receipt;
 mod refused;
+#[cfg(feature = "snp")]
+mod snp;
+#[cfg(all(test, feature = "dcap", feature = "snp"))]
+#[path = "../tests/vendors/mod.rs"]
+mod vendors;
 
+#[cfg(feature = "dcap")]
+pub use self::dcap::Collateral;
 pub use self::{
     claims::{Claims, Measured, Tcb},
     evidence::{AttestationKey, Evidence, Kind, Quote, Subject},
