@@ -51,7 +51,8 @@ fn encode(value: &impl serde::Serialize) -> alloc::vec::Vec<u8> {
     postcard::to_allocvec(value).expect("postcard encodes our types")
 }
 
-fn sha256(bytes: &[u8]) -> [u8; 32] {
+/// The hash that names keys and receipts.
+pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     let mut hash = [0; 32];
     hash.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref());
     hash

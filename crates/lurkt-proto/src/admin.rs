@@ -1,11 +1,13 @@
 //! Requests that only a key's owner may make. None of them gives a private key back.
 
 use alloc::vec::Vec;
+use core::num::NonZeroU32;
 
+use lurkt_evidence::Policy;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    KeyKind, Mode,
+    Block, KeyKind, Mode,
     link::{Grant, PublicKey, Role},
 };
 
@@ -111,6 +113,120 @@ pub enum Admin<'a> {
     },
     /// Ends the host's right to make these requests, for the life of the Service.
     Lock,
+    /// As [`Self::AddKey`], for a key that has rules from its first moment. On a link only, as are
+    /// all requests below.
+    AddKeyWith(NewKey<'a>, Rules),
+    /// Changes one of a key's rules, for open links too.
+    SetRule {
+        /// The key.
+        name: &'a str,
+        /// The rule's new value.
+        rule: Rule,
+    },
+    /// A key's rules: [`Reply::Rules`](crate::Reply::Rules).
+    Rules {
+        /// The key.
+        name: &'a str,
+    },
+    /// As [`Self::AddMember`], for an Engine that is served only while its evidence meets a policy.
+    AddAttestedEngine {
+        /// A name that is new, or a revoked member's.
+        name: &'a str,
+        /// A key that no other member has.
+        key: PublicKey,
+        /// What it may use.
+        grant: Grant,
+        /// What it must prove.
+        policy: Policy,
+    },
+    /// Changes what an Engine must prove, on its open links too.
+    SetPolicy {
+        /// The Engine.
+        name: &'a str,
+        /// What it must prove, if anything.
+        policy: Option<Policy>,
+    },
+    /// What an Engine must prove: [`Reply::Policy`](crate::Reply::Policy).
+    Policy {
+        /// The Engine.
+        name: &'a str,
+    },
+    /// The secrets of a handshake of an accountable key: [`Reply::Secrets`](crate::Reply::Secrets).
+    Recover {
+        /// The key.
+        name: &'a str,
+        /// The `escrow` of the handshake's receipt.
+        #[serde(with = "serde_bytes")]
+        escrow: &'a [u8],
+    },
+}
+
+/// A key to add.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NewKey<'a> {
+    /// A name that no key has yet.
+    pub name: &'a str,
+    /// The key's mode, for as long as it exists.
+    pub mode: Mode,
+    /// Whether the key also serves TLS 1.2.
+    pub tls12: bool,
+    /// Where the key comes from.
+    pub source: KeySource<'a>,
+    /// Its DER certificates, leaf first, or none yet.
+    #[serde(deserialize_with = "crate::list::bounded")]
+    pub chain: Vec<Vec<u8>>,
+}
+
+/// What a key's owner has asked of its use. Stored records hold it, so its encoding is part of
+/// their format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rules {
+    /// What record is made of each handshake.
+    pub receipts: Receipts,
+    /// What any Engine must prove to use the key, besides its own policy.
+    pub engines: Option<Policy>,
+}
+
+/// One of [`Rules`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rule {
+    /// [`Rules::receipts`].
+    Receipts(Receipts),
+    /// [`Rules::engines`].
+    Engines(Option<Policy>),
+}
+
+/// What record is made of each handshake of a key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Receipts {
+    /// None.
+    #[default]
+    Off,
+    /// A chained receipt, signed with the attestation key. Without one, handshakes are refused.
+    On,
+    /// That, and the key's owner can get the connection's secrets from it. Forward secrecy then
+    /// starts up to two windows after the handshake.
+    Accountable {
+        /// For how many seconds, up to [`WINDOW`](crate::limits::WINDOW).
+        window: NonZeroU32,
+    },
+}
+
+/// The secrets of one connection, as a key log has them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Secrets {
+    /// The ClientHello's random.
+    pub client_random: [u8; 32],
+    /// `client_handshake_traffic_secret`
+    pub client_handshake: Block,
+    /// `server_handshake_traffic_secret`
+    pub server_handshake: Block,
+    /// `client_application_traffic_secret_0`
+    pub client_traffic: Block,
+    /// `server_application_traffic_secret_0`
+    pub server_traffic: Block,
+    /// `exporter_master_secret`
+    pub exporter: Block,
 }
 
 /// Where a new key comes from.

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 
+use lurkt_evidence::Claim;
 use serde::{Deserialize, Serialize};
 
 /// Why the Service turned a request down.
@@ -145,6 +146,25 @@ pub enum Refusal {
     /// The host wrote a change, but could not make it durable.
     #[error("the change is in effect, but may not survive a crash; see the Service's log")]
     NotSynced,
+    /// The Engine's evidence does not meet its policy or the key's.
+    #[error("this Engine's evidence is not accepted: {0}")]
+    Evidence(Claim),
+    /// Receipts need an attestation key.
+    #[error("the Service has no evidence with which to sign receipts; serve with --attest")]
+    NoEvidence,
+    /// The root of trust wants an enclave's report.
+    #[error(
+        "only an enclave can be quoted by this root of trust; use the SGX host, or another root"
+    )]
+    NoReport,
+    /// The Service does not see the secrets of all of this key's connections.
+    #[error("only a key in active mode, without TLS 1.2, can be accountable")]
+    NotAccountable,
+    /// The escrow does not open.
+    #[error(
+        "the secrets are gone: the window has passed or changed, the Service has restarted, or the receipt is not this key's"
+    )]
+    NotRecoverable,
 }
 
 /// Why a call to the Service brought no [`Reply`](crate::Reply).

@@ -12,6 +12,7 @@ extern crate alloc;
 mod algorithm;
 
 pub mod admin;
+pub mod attest;
 pub mod enclave;
 mod error;
 pub mod frame;

@@ -53,3 +53,6 @@ pub const PAGE: usize = 128 * 1024;
 
 /// The most bytes in one answer frame.
 pub const ANSWER: usize = 2 * FRAME;
+
+/// The longest window of an accountable key, in seconds.
+pub const WINDOW: u32 = 24 * 60 * 60;

@@ -4,12 +4,14 @@
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
+use lurkt_evidence::{Evidence, Policy, Presentation, Proof, Subject, receipt::Position};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
     Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite,
-    admin::Admin,
+    admin::{Admin, Rules, Secrets},
+    attest::Attest,
     link::{Member, PublicKey, Status},
     operate::{Created, Operate, Turn},
 };
@@ -73,6 +75,11 @@ pub enum Request<'a> {
     Admin(Admin<'a>),
     /// What the host of a Service that serves links asks of it.
     Operate(Operate<'a>),
+    /// As [`Request::Handshake`], for a client that asks for evidence: [`Reply::Attested`] if the
+    /// Service has evidence and the key is in active mode.
+    Attested(Handshake<'a>),
+    /// A request about evidence.
+    Attest(Attest<'a>),
 }
 
 /// What the Service needs to sign a TLS 1.2 ServerKeyExchange.
@@ -230,6 +237,22 @@ pub enum Reply {
     Serving(PublicKey),
     /// What a link's turn came to.
     Turn(Turn),
+    /// A whole handshake, and the Service's proof for it.
+    Attested(Opening, Closing, Box<Proof>),
+    /// The evidence for a key, if the Service has it.
+    Evidence(Option<Evidence>),
+    /// The Service's proof for a link, if it has evidence.
+    Presentation(Option<Presentation>),
+    /// The attestation key, if there is one.
+    Subject(Option<Subject>),
+    /// The next attestation key, and an enclave's report of it.
+    Prepared(Subject, Option<ByteBuf>),
+    /// A key's rules, and the position of its next receipt if it has given any in this run.
+    Rules(Rules, Option<Position>),
+    /// What an Engine must prove, if anything.
+    Policy(Option<Policy>),
+    /// A recorded handshake's secrets.
+    Secrets(Box<Secrets>),
 }
 
 /// What the Engine needs to send the ServerHello and protect the handshake.

@@ -5,6 +5,7 @@
 
 use alloc::{string::String, vec::Vec};
 
+use lurkt_evidence::receipt::Signed;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -48,6 +49,8 @@ pub enum Operate<'a> {
         /// The last name of the page before, or nothing.
         after: &'a str,
     },
+    /// Lets the Service wipe what has expired. The host sends it about twice a second.
+    Tick,
 }
 
 /// A new state.
@@ -92,6 +95,8 @@ pub struct Turn {
     pub cut: Option<u64>,
     /// Store this, and send [`Operate::Stored`] before the link's next turn.
     pub store: Option<Record>,
+    /// Keep these. If that fails, close the link and send nothing.
+    pub receipts: Vec<Signed>,
     /// Send these bytes to the peer.
     #[serde(with = "serde_bytes")]
     pub output: Vec<u8>,
@@ -143,7 +148,7 @@ named! {
         GenerateKey = "key.generate",
         /// Removing a key.
         RemoveKey = "key.remove",
-        /// Allowing or forbidding TLS 1.2.
+        /// Changing what a key allows or asks for.
         SetKey = "key.set",
         /// Signing a certificate or a request for one.
         SignX509 = "key.sign",
@@ -151,7 +156,7 @@ named! {
         InstallChain = "cert.install",
         /// Adding an Engine.
         AddEngine = "engine.add",
-        /// Changing an Engine's grant.
+        /// Changing an Engine's grant or policy.
         SetGrant = "engine.set",
         /// Adding an administrator.
         AddAdmin = "admin.add",
@@ -159,5 +164,7 @@ named! {
         AddTenant = "tenant.add",
         /// Revoking a member.
         Revoke = "revoke",
+        /// Getting a recorded handshake's secrets.
+        Recover = "key.recover",
     }
 }

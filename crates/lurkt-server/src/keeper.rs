@@ -60,8 +60,7 @@ impl Instance {
         let probe = async {
             loop {
                 sleep(PROBE_INTERVAL).await;
-                // No link has the number 0.
-                let failure = self.call(Operate::Unlink(0)).await.err();
+                let failure = self.call(Operate::Tick).await.err();
                 match (self.stalled.swap(failure.is_some(), Relaxed), failure) {
                     (false, Some(error)) => tracing::error!(%error, "the Service is not serving"),
                     (true, None) => tracing::info!("the Service answers again"),

@@ -3,8 +3,10 @@
 use alloc::vec::Vec;
 
 use lurkt_proto::{
-    Answer, Buffer, Refusal, Reply, Request, frame, limits,
-    operate::{Action, Event},
+    Answer, Buffer, Refusal, Reply, Request,
+    attest::Attest,
+    frame, limits,
+    operate::{Action, Event, Turn},
 };
 use zeroize::Zeroize;
 
@@ -12,6 +14,7 @@ use crate::{
     Caller, Context, Service,
     handshake::{ExpectAgreement, ExpectSignature},
     require,
+    witness::Witnessed,
 };
 
 /// How far a request has come.
@@ -21,17 +24,18 @@ pub(crate) enum Progress<'a> {
     Done(Reply),
 }
 
-/// A request's id, and its key if it is a handshake.
+/// A request's id, and more if it is a handshake.
 #[derive(Clone, Copy)]
 struct Tag<'a> {
     id: u32,
-    key: Option<&'a str>,
+    handshake: Option<Witnessed<'a>>,
 }
 
 pub(crate) struct Batch<'a> {
     service: &'a Service,
     context: Context<'a>,
-    events: Option<&'a mut Vec<Event>>,
+    /// The link's turn, which takes events and receipts.
+    turn: Option<&'a mut Turn>,
     output: &'a mut Buffer,
     agreeing: Vec<(Tag<'a>, ExpectAgreement<'a>)>,
     signing: Vec<(Tag<'a>, ExpectSignature)>,
@@ -46,26 +50,28 @@ impl<'a> Batch<'a> {
         input: &'a [u8],
         count: usize,
         output: &'a mut Buffer,
-        events: Option<&'a mut Vec<Event>>,
+        turn: Option<&'a mut Turn>,
     ) {
         // Neither vector may grow, which would leave a copy of its secrets behind.
         let mut batch = Self {
             service,
             context,
-            events,
+            turn,
             output,
             agreeing: Vec::with_capacity(count),
             signing: Vec::with_capacity(count),
         };
         for frame in frame::split(input, usize::MAX).flatten() {
             let request = frame.decode();
-            let key = match &request {
-                Ok(Request::Handshake(request)) => Some(request.hello.key),
-                Ok(Request::Tls12(request)) => Some(request.key),
-                _ => None,
-            };
+            let handshake = request.as_ref().ok().and_then(Witnessed::of);
             let progress = request.and_then(|request| batch.start(request));
-            batch.advance(Tag { id: frame.id, key }, progress);
+            batch.advance(
+                Tag {
+                    id: frame.id,
+                    handshake,
+                },
+                progress,
+            );
         }
         batch.finish();
     }
@@ -97,7 +103,7 @@ impl<'a> Batch<'a> {
         for ((tag, state), signature) in signing.drain(..).zip(signatures) {
             self.answer(
                 tag,
-                &signature.and_then(|bytes| state.signed(service, context, bytes)),
+                signature.and_then(|bytes| state.signed(service, context, bytes)),
             );
         }
 
@@ -110,15 +116,22 @@ impl<'a> Batch<'a> {
     fn start(&self, request: Request<'a>) -> Result<Progress<'a>, Refusal> {
         let (service, context) = (self.service, self.context);
         let reply = match (request, context.caller) {
-            (Request::Handshake(request), _) => return service.handshake(context, request),
+            (Request::Handshake(request) | Request::Attested(request), _) => {
+                return service.handshake(context, request);
+            }
             (Request::Complete { tickets, hash }, _) => {
                 service.complete(context, &tickets, &hash)?
             }
             (Request::Tls12(request), _) => service.sign_tls12(context, request)?,
             (Request::Keys { after }, _) => {
-                // A few bytes of request must not be able to fill the heap with pages.
-                require(self.output.len() <= limits::PAGE / 2, Refusal::TooLarge)?;
+                self.has_room()?;
                 Reply::Keys(context.tenant.key_page(context.account, after))
+            }
+            (Request::Attest(request), _) => {
+                if matches!(request, Attest::Evidence(_) | Attest::Prove { .. }) {
+                    self.has_room_for_evidence()?;
+                }
+                service.attest(context, request)?
             }
             (Request::Status, _) => Reply::Status(service.status(context)?),
             (
@@ -155,34 +168,58 @@ impl<'a> Batch<'a> {
         Ok(Progress::Done(reply))
     }
 
+    /// A few bytes of request must not be able to fill the heap with pages.
+    fn has_room(&self) -> Result<(), Refusal> {
+        require(self.output.len() <= limits::PAGE / 2, Refusal::TooLarge)
+    }
+
+    /// Nor with evidence, of which a link may need some beside a page.
+    fn has_room_for_evidence(&self) -> Result<(), Refusal> {
+        require(self.output.len() <= 2 * limits::PAGE, Refusal::TooLarge)
+    }
+
     fn advance(&mut self, tag: Tag<'a>, progress: Result<Progress<'a>, Refusal>) {
         match progress {
             Ok(Progress::Agree(state)) => self.agreeing.push((tag, state)),
             Ok(Progress::Sign(state)) => self.signing.push((tag, state)),
-            Ok(Progress::Done(reply)) => self.answer(tag, &Ok(reply)),
-            Err(refusal) => self.answer(tag, &Err(refusal)),
+            Ok(Progress::Done(reply)) => self.answer(tag, Ok(reply)),
+            Err(refusal) => self.answer(tag, Err(refusal)),
         }
     }
 
-    fn answer(&mut self, tag: Tag<'a>, answer: &Answer) {
-        frame::write(self.output, tag.id, answer);
-        let Some(events) = &mut self.events else {
+    fn answer(&mut self, tag: Tag<'a>, answer: Answer) {
+        let (answer, receipt) = match (answer, tag.handshake) {
+            (Ok(reply), Some(request)) => {
+                match self.service.witness(self.context, request, reply) {
+                    Ok((reply, receipt)) => (Ok(reply), receipt),
+                    Err(refusal) => (Err(refusal), None),
+                }
+            }
+            (answer, _) => (answer, None),
+        };
+        frame::write(self.output, tag.id, &answer);
+        let Some(turn) = &mut self.turn else {
             return;
         };
-        let action = match (answer, tag.key) {
-            (Ok(Reply::Handshake(opening, _)), _) if opening.resumed => Action::Resume,
+        turn.receipts.extend(receipt);
+        let key = tag.handshake.map(|request| request.key);
+        let action = match (&answer, key) {
+            (Ok(Reply::Handshake(opening, _) | Reply::Attested(opening, ..)), _)
+                if opening.resumed =>
+            {
+                Action::Resume
+            }
             (_, Some(_)) => Action::Handshake,
             (Err(_), None) => Action::Request,
             (Ok(_), None) => return,
         };
         let refusal = answer.as_ref().err().copied();
         // Any other refusal comes after the key was found, so the name is a valid one.
-        let subject = tag
-            .key
+        let subject = key
             .filter(|_| refusal != Some(Refusal::UnknownKey))
             .unwrap_or_default()
             .into();
-        events.push(Event {
+        turn.events.push(Event {
             action,
             subject,
             refusal,

@@ -3,7 +3,11 @@
 use alloc::{sync::Arc, vec::Vec};
 
 use lurkt_crypto::{Backend, PrivateKey};
-use lurkt_proto::{Block, Buffer, KeyInfo, Refusal, limits};
+use lurkt_proto::{
+    Block, Buffer, KeyInfo, Mode, Refusal,
+    admin::{Receipts, Rules},
+    limits,
+};
 use ring::digest;
 use rustls::pki_types::CertificateDer;
 use spin::Once;
@@ -22,6 +26,7 @@ impl Keys {
 pub(crate) struct Key {
     pub(crate) info: KeyInfo,
     pub(crate) pkcs8: Buffer,
+    pub(crate) rules: Rules,
     /// Tells this key from any other, even a later one of the same name.
     pub(crate) fingerprint: Block,
     /// Loaded on first use, because loading thousands of RSA keys takes seconds.
@@ -29,7 +34,7 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    pub(crate) fn new(tenant: &str, info: KeyInfo, pkcs8: &[u8]) -> Self {
+    pub(crate) fn new(tenant: &str, info: KeyInfo, pkcs8: &[u8], rules: Rules) -> Self {
         let identity = [
             &[info.mode as u8],
             &*info.spki,
@@ -41,6 +46,7 @@ impl Key {
             fingerprint: block(digest::digest(&digest::SHA256, &identity.concat())),
             info,
             pkcs8: pkcs8.into(),
+            rules,
             private: Once::new(),
         }
     }
@@ -60,8 +66,15 @@ impl Key {
     }
 }
 
-/// Refuses a chain that is too long or for another key.
-pub(crate) fn check(info: &KeyInfo) -> Result<(), Refusal> {
+/// Refuses a chain that is too long or for another key, and rules that could not be kept.
+pub(crate) fn check(info: &KeyInfo, rules: &Rules) -> Result<(), Refusal> {
+    if let Receipts::Accountable { window } = rules.receipts {
+        require(window.get() <= limits::WINDOW, Refusal::TooLarge)?;
+        require(
+            info.mode == Mode::Active && !info.tls12,
+            Refusal::NotAccountable,
+        )?;
+    }
     require(chain_len(info) <= limits::CHAIN, Refusal::TooLarge)?;
     info.chain
         .first()

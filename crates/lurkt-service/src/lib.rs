@@ -10,6 +10,7 @@
 extern crate alloc;
 
 mod admin;
+mod attest;
 mod batch;
 mod envelope;
 mod flight;
@@ -17,6 +18,7 @@ mod handshake;
 mod keys;
 mod link;
 mod memory;
+mod rotating;
 mod schedule;
 mod seal;
 mod shards;
@@ -28,17 +30,20 @@ mod tenant;
 mod tickets;
 mod tls12;
 mod transcript;
+mod witness;
 
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 
 use lurkt_crypto::Backend;
-use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Event};
+use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Turn};
 use spin::{Mutex, Once};
 
 pub use crate::seal::Sealing;
 use crate::{
+    attest::Attestation,
     batch::Batch,
     keys::Key,
+    link::Channel,
     staged::Staged,
     state::State,
     tenant::{Account, Tenant},
@@ -57,6 +62,7 @@ pub struct Service {
     tickets: TicketStore,
     staged: Staged,
     sealing: Option<Box<dyn Sealing>>,
+    attestation: Attestation,
 }
 
 /// Who is calling.
@@ -77,14 +83,19 @@ struct Context<'a> {
     tenant: &'a Tenant,
     /// The member on the link, if the request came over one.
     account: Option<&'a Account>,
+    /// That link.
+    channel: Option<&'a Channel>,
 }
 
 impl Context<'_> {
     /// The key for a handshake. This is the only way from a handshake to a key.
     fn key(&self, name: &str) -> Result<Arc<Key>, Refusal> {
         let key = self.tenant.keys.get(name)?;
-        self.account
-            .map_or(Ok(()), |account| account.charge(name, self.now))?;
+        if let Some((account, channel)) = self.account.zip(self.channel) {
+            account.meets_policy(channel, self.now)?;
+            account.charge(name, self.now)?;
+            channel.meets(key.rules.engines.as_ref(), self.now)?;
+        }
         Ok(key)
     }
 }
@@ -100,6 +111,7 @@ impl Service {
             tickets: TicketStore::new(settings),
             staged: Staged::new(),
             sealing: None,
+            attestation: Attestation::default(),
         }
     }
 
@@ -132,6 +144,7 @@ impl Service {
             now,
             tenant: &self.local,
             account: None,
+            channel: None,
         };
         self.answer(context, input, count, output, None);
         Ok(())
@@ -144,9 +157,9 @@ impl Service {
         input: &[u8],
         count: usize,
         output: &mut Buffer,
-        events: Option<&mut Vec<Event>>,
+        turn: Option<&mut Turn>,
     ) {
-        Batch::run(self, context, input, count, output, events);
+        Batch::run(self, context, input, count, output, turn);
         zeroize::zeroize_stack::<WIPED_STACK>();
     }
 }

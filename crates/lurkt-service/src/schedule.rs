@@ -29,9 +29,24 @@ impl Secret {
         self.expand(b"resumption", nonce)
     }
 
-    /// HKDF-Expand-Label for one hash length, which is a single HMAC (RFC 5869, 2.3).
+    /// 32 bytes of TLS-Exporter with no context, if this is an exporter master secret (RFC 8446, 7.5).
+    pub(crate) fn export(&self, label: &[u8]) -> [u8; 32] {
+        let empty_hash = &Constants::of(self.suite).empty_hash;
+        let block = self
+            .derive(label, empty_hash)
+            .first_block(b"exporter", empty_hash, 32);
+        let mut value = [0; 32];
+        value.copy_from_slice(&block[..32]);
+        value
+    }
+
+    /// HKDF-Expand-Label for one hash length.
     fn expand(&self, label: &[u8], context: &[u8]) -> Block {
-        let len = self.suite.hash().output_len() as u8;
+        self.first_block(label, context, self.suite.hash().output_len() as u8)
+    }
+
+    /// The first block of HKDF-Expand-Label for `len` bytes, which is a single HMAC (RFC 5869, 2.3).
+    fn first_block(&self, label: &[u8], context: &[u8], len: u8) -> Block {
         let mut mac = hmac::Context::with_key(&self.key);
         mac.update(&[
             0,

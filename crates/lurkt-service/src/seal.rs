@@ -17,6 +17,11 @@ pub trait Sealing: Send + Sync {
 
     /// The 16-byte key for a request, which comes from the host and may be anything.
     fn key(&self, request: &[u8]) -> Result<Buffer, Refusal>;
+
+    /// An enclave's report of `data` to `target`, which comes from the host and may be anything.
+    fn report(&self, _target: &[u8], _data: &[u8; 64]) -> Result<Vec<u8>, Refusal> {
+        Err(Refusal::NoReport)
+    }
 }
 
 /// What a blob holds. It is authenticated, so that one kind cannot be passed off as another.

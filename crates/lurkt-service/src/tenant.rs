@@ -3,8 +3,11 @@
 use alloc::{string::String, sync::Arc, vec::Vec};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
+use lurkt_evidence::Policy;
 use lurkt_proto::{
-    KeyInfo, Refusal, limits,
+    Buffer, KeyInfo, Refusal,
+    admin::{Receipts, Rules},
+    frame, limits,
     link::{Grant, Member, Role},
 };
 use serde::{Deserialize, Serialize};
@@ -12,6 +15,7 @@ use spin::RwLock;
 
 use crate::{
     keys::{self, Key, Keys},
+    link::Channel,
     memory::Meter,
     require,
     shards::Shards,
@@ -37,6 +41,7 @@ pub(crate) enum Change<'a> {
         tenant: &'a str,
         info: KeyInfo,
         pkcs8: &'a [u8],
+        rules: Rules,
     },
     NoKey {
         tenant: &'a str,
@@ -45,10 +50,20 @@ pub(crate) enum Change<'a> {
     Member {
         id: u64,
         member: Member,
+        policy: Option<Policy>,
     },
 }
 
 impl Change<'_> {
+    /// Brings a change from a record of version 1, which lacks each variant's last field, up to date.
+    pub(crate) fn upgrade(encoded: &mut Buffer) {
+        match encoded.first() {
+            Some(0) => frame::encode(encoded, &Rules::default()),
+            Some(2) => frame::encode(encoded, &None::<Policy>),
+            _ => {}
+        }
+    }
+
     /// The tenant, kind and name of the part.
     pub(crate) fn subject(&self) -> [&str; 3] {
         match self {
@@ -61,14 +76,21 @@ impl Change<'_> {
     /// No less than the heap that the part takes, with its key loaded and its record counted.
     pub(crate) fn cost(&self) -> usize {
         match self {
-            Self::Key { info, pkcs8, .. } => {
+            Self::Key {
+                info, pkcs8, rules, ..
+            } => {
+                let ledger = if rules.receipts == Receipts::Off {
+                    0
+                } else {
+                    1024
+                };
                 let chain: usize = info.chain.iter().map(|der| der.len() + 96).sum();
-                1024 + 3 * pkcs8.len() + chain
+                1024 + 3 * pkcs8.len() + chain + ledger + policy_cost(&rules.engines)
             }
             Self::NoKey { .. } => 128,
-            Self::Member { member, .. } => {
+            Self::Member { member, policy, .. } => {
                 let names = granted(&member.role).unwrap_or_default().iter();
-                1024 + names.map(|name| name.len() + 96).sum::<usize>()
+                1024 + names.map(|name| name.len() + 96).sum::<usize>() + policy_cost(policy)
             }
         }
     }
@@ -84,12 +106,16 @@ impl Tenant {
 
     pub(crate) fn apply(&self, change: Change<'_>) {
         match change {
-            Change::Key { info, pkcs8, .. } => {
-                let key = Arc::new(Key::new(&self.name, info, pkcs8));
+            Change::Key {
+                info, pkcs8, rules, ..
+            } => {
+                let key = Arc::new(Key::new(&self.name, info, pkcs8, rules));
                 self.keys.insert(&key.info.name, key.clone());
             }
             Change::NoKey { name, .. } => self.keys.remove(name),
-            Change::Member { id, member } => return self.set_member(id, member.into()),
+            Change::Member { id, member, policy } => {
+                return self.set_member(id, member.into(), policy);
+            }
         }
         self.generation.fetch_add(1, SeqCst);
     }
@@ -133,15 +159,17 @@ impl Tenant {
     }
 
     /// Open links share the account, so they see a change to it at once.
-    fn set_member(&self, id: u64, member: Arc<Member>) {
+    fn set_member(&self, id: u64, member: Arc<Member>, policy: Option<Policy>) {
         match self.account(&member.name) {
             Ok(account) if account.id == id => {
+                *account.policy.write() = policy;
                 *account.member.write() = member;
                 account.generation.fetch_add(1, SeqCst);
             }
-            _ => self
-                .accounts
-                .insert(&member.name, Arc::new(Account::new(id, member.clone()))),
+            _ => self.accounts.insert(
+                &member.name,
+                Arc::new(Account::new(id, member.clone(), policy)),
+            ),
         }
     }
 }
@@ -152,6 +180,8 @@ pub(crate) struct Account {
     pub(crate) links: AtomicUsize,
     pub(crate) link_bytes: Meter,
     member: RwLock<Arc<Member>>,
+    /// What it must prove.
+    policy: RwLock<Option<Policy>>,
     /// How often `member` has changed.
     generation: AtomicU64,
     /// When its handshakes so far will have been paid for, in nanoseconds since the Unix epoch.
@@ -159,12 +189,13 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    fn new(id: u64, member: Arc<Member>) -> Self {
+    fn new(id: u64, member: Arc<Member>, policy: Option<Policy>) -> Self {
         Self {
             id,
             links: AtomicUsize::new(0),
             link_bytes: Meter::default(),
             member: RwLock::new(member),
+            policy: RwLock::new(policy),
             generation: AtomicU64::new(0),
             paid_at: AtomicU64::new(0),
         }
@@ -172,6 +203,15 @@ impl Account {
 
     pub(crate) fn member(&self) -> Arc<Member> {
         self.member.read().clone()
+    }
+
+    pub(crate) fn policy(&self) -> Option<Policy> {
+        self.policy.read().clone()
+    }
+
+    /// Refuses a member that has not shown on `channel` what it must prove.
+    pub(crate) fn meets_policy(&self, channel: &Channel, now: u64) -> Result<(), Refusal> {
+        channel.meets(self.policy.read().as_ref(), now)
     }
 
     pub(crate) fn revoked(&self) -> bool {
@@ -204,6 +244,15 @@ impl Account {
             Refusal::RateLimited,
         )
     }
+}
+
+fn policy_cost(policy: &Option<Policy>) -> usize {
+    let expectations = policy.iter().flat_map(Policy::expectations);
+    let cost = |it: &lurkt_evidence::Expectation| {
+        let digests = it.measurements.len() + it.signers.len() + it.registers.len();
+        1024 + 160 * digests + 2 * it.allow_tcb.len()
+    };
+    expectations.map(cost).sum()
 }
 
 /// The names in a role's grant, unless it reaches all keys.

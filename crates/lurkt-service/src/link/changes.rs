@@ -4,7 +4,7 @@ use alloc::{string::String, sync::Weak, vec::Vec};
 
 use lurkt_proto::{
     Answer, Buffer, Refusal, Reply, Request,
-    admin::{Admin, KeySource},
+    admin::{Admin, KeySource, NewKey},
     frame,
     link::Role,
     operate::{Action, Event, Stored, Turn},
@@ -43,7 +43,7 @@ impl Service {
             return;
         };
         let Ok(Request::Admin(request)) = frame.decode() else {
-            return self.answer(context, input, 1, answers, Some(&mut turn.events));
+            return self.answer(context, input, 1, answers, Some(turn));
         };
         let event = describe(&request);
         let start = || {
@@ -56,7 +56,7 @@ impl Service {
             };
             let (entry, record) = state.record(self, change)?;
             // A revocation does not wait for the disk, which may be full.
-            if let Change::Member { id, member } = frame::decode(&entry.change)?
+            if let Change::Member { id, member, .. } = frame::decode(&entry.change)?
                 && member.revoked
             {
                 state.apply(&entry)?;
@@ -126,19 +126,36 @@ fn describe(request: &Admin<'_>) -> Event {
             name,
             source: KeySource::Generate(_),
             ..
-        } => (Action::GenerateKey, None, name),
-        Admin::AddKey { name, .. } => (Action::ImportKey, None, name),
+        }
+        | Admin::AddKeyWith(
+            NewKey {
+                name,
+                source: KeySource::Generate(_),
+                ..
+            },
+            _,
+        ) => (Action::GenerateKey, None, name),
+        Admin::AddKey { name, .. } | Admin::AddKeyWith(NewKey { name, .. }, _) => {
+            (Action::ImportKey, None, name)
+        }
         Admin::InstallChain { name, .. } => (Action::InstallChain, None, name),
         Admin::SignX509 { name, .. } => (Action::SignX509, None, name),
-        Admin::AllowTls12 { name, .. } => (Action::SetKey, None, name),
+        Admin::AllowTls12 { name, .. } | Admin::SetRule { name, .. } => {
+            (Action::SetKey, None, name)
+        }
         Admin::RemoveKey { name } => (Action::RemoveKey, None, name),
         Admin::AddMember {
             name,
             role: Role::Admin,
             ..
         } => (Action::AddAdmin, None, name),
-        Admin::AddMember { name, .. } => (Action::AddEngine, None, name),
-        Admin::SetGrant { name, .. } => (Action::SetGrant, None, name),
+        Admin::AddMember { name, .. } | Admin::AddAttestedEngine { name, .. } => {
+            (Action::AddEngine, None, name)
+        }
+        Admin::SetGrant { name, .. } | Admin::SetPolicy { name, .. } => {
+            (Action::SetGrant, None, name)
+        }
+        Admin::Recover { name, .. } => (Action::Recover, None, name),
         Admin::Revoke { tenant, name } => (Action::Revoke, tenant, name),
         Admin::AddTenant { tenant, admin, .. } => (Action::AddTenant, Some(tenant), admin),
         _ => (Action::Request, None, ""),

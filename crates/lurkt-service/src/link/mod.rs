@@ -1,6 +1,7 @@
 //! Links: who is on each, and one turn of its requests.
 
 mod changes;
+mod channel;
 mod tls;
 
 use alloc::{
@@ -18,6 +19,7 @@ use lurkt_proto::{
 use rustls::ServerConfig;
 use spin::Mutex;
 
+pub(crate) use self::channel::Channel;
 use self::{changes::Pending, tls::Tls};
 use crate::{
     Caller, Context, Service,
@@ -28,7 +30,7 @@ use crate::{
 };
 
 pub(crate) struct Links {
-    config: Arc<ServerConfig>,
+    config: ServerConfig,
     open: Shards<Mutex<Link>>,
     /// The change that the host is storing. It is locked while one is planned.
     pending: Mutex<Option<Pending>>,
@@ -71,7 +73,7 @@ impl Links {
         lease.resize(2 * CONNECTION + 2 * limits::LINK_HANDSHAKE)?;
         let link = Arc::new(Mutex::new(Link {
             id,
-            tls: Tls::new(self.config.clone())?,
+            tls: Tls::new(&self.config)?,
             requests: Buffer::default(),
             received: 0,
             lease,
@@ -103,7 +105,11 @@ impl Links {
 
 impl Service {
     pub(crate) fn status(&self, context: Context<'_>) -> Result<Status, Refusal> {
-        let account = context.account.ok_or(Refusal::Forbidden)?;
+        let (account, channel) = context
+            .account
+            .zip(context.channel)
+            .ok_or(Refusal::Forbidden)?;
+        account.meets_policy(channel, context.now)?;
         let member = account.member();
         Ok(Status {
             tenant: member.tenant.clone(),
@@ -128,6 +134,7 @@ impl Service {
                 now,
                 tenant: &seat.tenant,
                 account: Some(&seat.account),
+                channel: Some(&seat.channel),
             };
             let most = if seat.admin {
                 1
@@ -138,7 +145,7 @@ impl Service {
             let requests = &link.requests[..len];
             match seat.admin {
                 true => self.administer(context, Arc::downgrade(&shared), requests, answers, turn),
-                false => self.answer(context, requests, count, answers, Some(&mut turn.events)),
+                false => self.answer(context, requests, count, answers, Some(turn)),
             }
             link.requests.discard(len);
             turn.more = count == most;
@@ -201,7 +208,8 @@ impl Link {
     fn settle(&mut self) -> Result<(), Refusal> {
         self.tls.incoming.shrink();
         self.requests.shrink();
-        self.lease.resize(CONNECTION + 2 * self.held())
+        let claims = self.seat.as_ref().map_or(0, |seat| seat.channel.cost());
+        self.lease.resize(CONNECTION + claims + 2 * self.held())
     }
 
     /// Seats the peer, if its handshake is over. Its requests wait for the next turn, so that the
@@ -210,7 +218,7 @@ impl Link {
         let Some(key) = self.tls.peer() else {
             return require(self.received <= limits::LINK_HANDSHAKE, Refusal::TooLarge);
         };
-        let state = service.state()?;
+        let (state, channel) = (service.state()?, self.tls.channel()?);
         let (tenant, account) = state.seat(key).ok_or(Refusal::Unauthorised)?;
         let (id, member) = (account.id, account.member());
         let admin = member.role == Role::Admin;
@@ -227,6 +235,7 @@ impl Link {
             .insert(Seat {
                 tenant,
                 account,
+                channel,
                 admin,
             })
             .check()?;
@@ -242,6 +251,7 @@ impl Link {
 struct Seat {
     tenant: Arc<Tenant>,
     account: Arc<Account>,
+    channel: Channel,
     admin: bool,
 }
 
@@ -266,4 +276,4 @@ fn link_event(refusal: Option<Refusal>) -> Event {
 }
 
 /// The heap that an idle link takes.
-const CONNECTION: usize = 5 * 1024;
+const CONNECTION: usize = 6 * 1024;

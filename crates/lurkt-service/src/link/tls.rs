@@ -5,12 +5,12 @@ use core::time::Duration;
 
 use lurkt_crypto::{Backend, PrivateKey};
 use lurkt_proto::{
-    Buffer, Refusal,
+    Block, Buffer, Refusal, Suite,
     link::{PROTOCOL, PublicKey},
 };
 use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, NamedGroup, ServerConfig,
-    SignatureScheme,
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, KeyLog, NamedGroup,
+    ServerConfig, SignatureScheme,
     client::danger::HandshakeSignatureValid,
     crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key},
     pki_types::{CertificateDer, UnixTime},
@@ -22,12 +22,12 @@ use rustls::{
     time_provider::TimeProvider,
     unbuffered::{ConnectionState, EncodeError, EncryptError, UnbufferedStatus},
 };
+use spin::Mutex;
+
+use super::Channel;
 
 /// TLS 1.3 with X25519MLKEM768, raw public keys on both sides, and no resumption.
-pub(super) fn config(
-    crypto: &Backend,
-    identity: &PrivateKey,
-) -> Result<Arc<ServerConfig>, Refusal> {
+pub(super) fn config(crypto: &Backend, identity: &PrivateKey) -> Result<ServerConfig, Refusal> {
     let mut provider = CryptoProvider::clone(crypto.provider());
     provider
         .kx_groups
@@ -47,7 +47,7 @@ pub(super) fn config(
     config.alpn_protocols = vec![PROTOCOL.to_vec()];
     config.send_tls13_tickets = 0;
     config.cert_decompressors.clear();
-    Ok(Arc::new(config))
+    Ok(config)
 }
 
 pub(super) struct Tls {
@@ -56,12 +56,17 @@ pub(super) struct Tls {
     pub(super) incoming: Buffer,
     /// rustls must not read on after an error: it may panic, or skip the bad record.
     failed: bool,
+    exporter: Arc<Exporter>,
 }
 
 impl Tls {
-    pub(super) fn new(config: Arc<ServerConfig>) -> Result<Self, Refusal> {
+    pub(super) fn new(config: &ServerConfig) -> Result<Self, Refusal> {
+        let (mut config, exporter) = (config.clone(), Arc::new(Exporter::default()));
+        config.key_log = exporter.clone();
         Ok(Self {
-            connection: UnbufferedServerConnection::new(config).map_err(|_| Refusal::Internal)?,
+            exporter,
+            connection: UnbufferedServerConnection::new(config.into())
+                .map_err(|_| Refusal::Internal)?,
             incoming: Buffer::default(),
             failed: false,
         })
@@ -74,6 +79,18 @@ impl Tls {
             .peer_certificates()
             .filter(|_| !self.connection.is_handshaking());
         PublicKey::from_spki(key?.first()?)
+    }
+
+    /// What binds evidence to this link. It works once, after the handshake.
+    pub(super) fn channel(&self) -> Result<Channel, Refusal> {
+        let suite = self.connection.negotiated_cipher_suite();
+        let suite = suite.and_then(|suite| Suite::from_code(suite.suite().into()));
+        let mut secret = self.exporter.0.lock();
+        let channel = suite
+            .zip(secret.as_ref())
+            .map(|(suite, secret)| Channel::new(suite, secret));
+        *secret = None;
+        channel.ok_or(Refusal::Internal)
     }
 
     /// Decrypts what has come in to `received`, and encrypts `send` to `output`.
@@ -146,6 +163,22 @@ fn append(
     let len = write(&mut output[start..]).map_err(|_| Refusal::Internal)?;
     output.truncate(start + len);
     Ok(())
+}
+
+/// Catches a link's exporter master secret, as rustls's unbuffered connections have no exporter.
+#[derive(Debug, Default)]
+struct Exporter(Mutex<Option<Block>>);
+
+impl KeyLog for Exporter {
+    fn will_log(&self, label: &str) -> bool {
+        label == "EXPORTER_SECRET"
+    }
+
+    fn log(&self, label: &str, _: &[u8], secret: &[u8]) {
+        if self.will_log(label) {
+            *self.0.lock() = Block::new(secret);
+        }
+    }
 }
 
 /// Takes any Ed25519 key that the peer proves to hold. Whose it is, is looked up afterwards, so

@@ -92,10 +92,15 @@ impl Journal {
     pub(super) fn load(&mut self, record: &[u8]) -> Result<Entry, Refusal> {
         require(!self.loaded, Refusal::Forbidden)?;
         let (version, envelope) = record.split_first().ok_or(Refusal::BadRecord)?;
-        require(*version == VERSION, Refusal::BadRecord)?;
+        require((1..=VERSION).contains(version), Refusal::BadRecord)?;
         let (salt, content) = self.key.open(envelope).ok_or(Refusal::BadRecord)?;
         let (sequence, digest, change): (u64, u128, &[u8]) = frame::decode(&content)?;
-        let entry = self.entry(salt, change.into())?;
+        // A false version leaves a change too long or too short to decode.
+        let mut change = Buffer::from(change);
+        if *version == 1 {
+            Change::upgrade(&mut change);
+        }
+        let entry = self.entry(salt, change)?;
         require(!self.current.contains_key(&entry.id), Refusal::BadRecord)?;
         self.count(&entry);
         if sequence > self.sequence {
@@ -149,4 +154,4 @@ impl Journal {
 }
 
 /// The version of the record format, which includes the encoding of [`Change`].
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;

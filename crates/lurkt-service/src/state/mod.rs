@@ -5,7 +5,9 @@ mod journal;
 use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
 
 use lurkt_proto::{
-    Buffer, KeyKind, Refusal, Reply, frame,
+    Buffer, KeyKind, Refusal, Reply,
+    admin::Receipts,
+    frame,
     link::{Member, OPERATOR_TENANT, PublicKey, Role},
     operate::{Created, Operate, Record},
 };
@@ -21,10 +23,12 @@ use crate::{
     seal::Purpose,
     shards::Shards,
     tenant::{Account, Change, Tenant},
+    witness::Ledgers,
 };
 
 pub(crate) struct State {
     pub(crate) links: Links,
+    pub(crate) ledgers: Ledgers,
     /// Set once the records have been found whole.
     pub(crate) protection: Once<String>,
     identity: PublicKey,
@@ -87,6 +91,7 @@ impl Service {
             }
             Operate::Stored(stored) => return self.stored(stored).map(Reply::Turn),
             Operate::Unlink(link) => self.state()?.links.forget(link),
+            Operate::Tick => self.state()?.ledgers.expire(context.now),
             Operate::Tenants => return Ok(Reply::Names(self.state()?.tenant_names())),
             Operate::Keys { tenant, after } => {
                 let tenant = self.state()?.tenant(tenant).ok_or(Refusal::UnknownTenant)?;
@@ -117,6 +122,7 @@ impl Service {
             &Change::Member {
                 id: state.next_id(),
                 member,
+                policy: None,
             },
         );
         Ok(Created {
@@ -133,6 +139,7 @@ impl State {
         let identity = service.crypto.load(identity)?;
         Ok(Self {
             links: Links::new(&service.crypto, &identity, heap / 4)?,
+            ledgers: Ledgers::default(),
             protection: Once::new(),
             identity: PublicKey::from_spki(identity.spki()).ok_or(Refusal::BadKey)?,
             tenants: Shards::default(),
@@ -189,6 +196,11 @@ impl State {
             .tenant(name)
             .unwrap_or_else(|| Arc::new(Tenant::new(name)));
         self.tenants.insert(name, tenant.clone());
+        match &change {
+            Change::Key { info, rules, .. } => self.ledgers.set(name, &info.name, rules.receipts),
+            Change::NoKey { name: key, .. } => self.ledgers.set(name, key, Receipts::Off),
+            Change::Member { .. } => {}
+        }
         let Change::Member { member, .. } = &change else {
             tenant.apply(change);
             return Ok(());
