@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use lurkt_evidence::Claim;
+use lurkt_evidence::{Claim, Refused};
 use serde::{Deserialize, Serialize};
 
 /// Why the Service turned a request down.
@@ -186,4 +186,7 @@ pub enum CallError {
     /// The answer does not decode, or is not for this request.
     #[error("the Service's answer does not fit the request")]
     BadReply,
+    /// The Service's evidence does not meet the caller's policy.
+    #[error("the Service is not the expected one: {0}")]
+    Unattested(#[from] Refused),
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lurkt_proto::{CallError, Flight, Mode, Reply, Request, Resumption};
+use lurkt_proto::{CallError, Flight, Mode, Reply, Request, Resumption, attest::Ask};
 use rustls::{ContentType, ProtocolVersion, ServerConnection};
 
 use crate::{
@@ -104,6 +104,12 @@ impl Accepting {
         }
     }
 
+    /// The client's request for evidence, once the handshake is ready. If it made one, what is
+    /// written to the connection in [`Self::finish`] goes out with the server's first flight.
+    pub fn ask(&self) -> Option<&Ask> {
+        self.notes.choice.as_ref()?.ask.as_ref()
+    }
+
     /// The request for the Service, or `None` when a keyless key resumes, which takes no call.
     ///
     /// It holds the only copy of the secret nonce, so drop it as soon as it is sent.
@@ -144,6 +150,10 @@ impl Accepting {
             (None, true) => Answers::default(),
             _ => return Err(CallError::BadReply.into()),
         };
+        let config = match self.ask() {
+            Some(_) => self.engine.eager.clone(),
+            None => self.engine.config.clone(),
+        };
         let resumed = answers
             .opening
             .as_ref()
@@ -153,7 +163,7 @@ impl Accepting {
             .map(|(ticket, _)| ticket)
             .filter(|_| resumed);
 
-        let mut real = ServerConnection::new(self.engine.config.clone())?;
+        let mut real = ServerConnection::new(config)?;
         configure(&mut real);
         let role = Role::Replay(answers, Arc::clone(&self.engine.shared));
         let result = run(&mut self.notes, role, &mut real, &self.received);

@@ -28,6 +28,8 @@ pub trait Channel: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct Engine {
     pub(crate) config: Arc<ServerConfig>,
+    /// The same, but it sends data with the first flight, for clients that ask for evidence.
+    pub(crate) eager: Arc<ServerConfig>,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -70,9 +72,15 @@ impl Engine {
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.max_early_data_size = 0;
         config.cert_compressors.clear();
-        let config = Arc::new(config);
+        let mut eager = config.clone();
+        eager.send_half_rtt_data = true;
+        let (config, eager) = (Arc::new(config), Arc::new(eager));
         ServerConnection::new(config.clone())?;
-        Ok(Self { config, shared })
+        Ok(Self {
+            config,
+            eager,
+            shared,
+        })
     }
 
     /// The config, for anything that takes one. Its hooks block while they call the Service.

@@ -56,6 +56,9 @@ pub enum AcceptError {
         "rustls and the Service disagree on the transcript; the config must give the same answers each time that it is asked"
     )]
     Mismatch,
+    /// The client had to attest, and its evidence was missing or was not accepted.
+    #[error("the client is refused: {0}")]
+    Evidence(#[from] lurkt_evidence::Refused),
 }
 
 impl AcceptError {
@@ -73,6 +76,7 @@ impl AcceptError {
             }
             Self::Tls(rustls::Error::PeerIncompatible(_)) => AlertDescription::HandshakeFailure,
             Self::Tls12(_) => AlertDescription::ProtocolVersion,
+            Self::Evidence(_) => AlertDescription::AccessDenied,
             Self::TooMuchData => AlertDescription::UnexpectedMessage,
             _ => AlertDescription::InternalError,
         }

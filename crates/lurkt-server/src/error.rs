@@ -19,6 +19,9 @@ pub enum Error {
     /// The folder already holds a state, or part of one.
     #[error("{0} already holds a state, which is never overwritten; choose another folder")]
     Exists(PathBuf),
+    /// The root of trust gave no quote.
+    #[error(transparent)]
+    Attest(Box<lurkt::Error>),
     /// Another server holds this folder.
     #[error("another server holds {0}; stop it, or give this one a folder of its own")]
     Locked(PathBuf),

@@ -100,7 +100,11 @@ async fn reload(shared: &Arc<Shared>, pause: &mut Duration) {
     while shared.unless_stopped(sleep(*pause)).await.is_some() {
         *pause = (2 * *pause).clamp(MIN_PAUSE, MAX_PAUSE);
         let loader = shared.clone();
-        let loaded = blocking(move || loader.state.load()).await;
+        let load = move || {
+            // Most keys need no evidence, and the endorser reports a failure when it tries again.
+            (loader.state.load()).inspect(|host| drop(loader.endorser.refresh(&**host)))
+        };
+        let loaded = blocking(load).await;
         match loaded.map_err(Error::from).flatten() {
             Ok(host) => {
                 tracing::info!(protection = %host.protection(), "the Service is serving again");

@@ -29,6 +29,7 @@
 #![forbid(unsafe_code)]
 
 mod audit;
+mod endorser;
 mod error;
 mod keeper;
 mod link;

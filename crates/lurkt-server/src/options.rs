@@ -1,8 +1,8 @@
 //! What a server is told when it starts.
 
-use std::{fmt, net::SocketAddr, num::NonZeroUsize, thread, time::Duration};
+use std::{fmt, net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
 
-use lurkt::link::Address;
+use lurkt::{attest::Root, link::Address};
 use lurkt_proto::admin::Settings;
 use zeroize::Zeroizing;
 
@@ -36,6 +36,10 @@ pub struct Options {
     /// The size in bytes at which the audit log is rotated. With its older files it takes about
     /// six times this. The default is 16 MiB.
     pub audit_file_size: u64,
+    /// The root of trust that attests the Service. The default is none.
+    pub attest: Option<Arc<dyn Root>>,
+    /// How often it quotes a new attestation key. The default is 10 minutes.
+    pub attest_interval: Duration,
 }
 
 impl Default for Options {
@@ -52,6 +56,8 @@ impl Default for Options {
             idle_timeout: Duration::from_secs(60),
             write_timeout: Duration::from_secs(10),
             audit_file_size: 16 * 1024 * 1024,
+            attest: None,
+            attest_interval: lurkt::attest::INTERVAL,
         }
     }
 }

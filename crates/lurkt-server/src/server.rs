@@ -15,6 +15,7 @@ use tokio::{
 
 use crate::{
     Error, Options, Sealing, audit, blocking,
+    endorser::{self, Endorser},
     keeper::{self, Instance},
     link, lock, metrics,
     net::Listener,
@@ -39,6 +40,7 @@ impl Server {
         let open = move || {
             let state = State::open(&dir, &options)?;
             let host = state.load()?;
+            Endorser::new(&options).refresh(&*host)?;
             Ok::<_, Error>((state, host, options))
         };
         let (state, host, options) = blocking(open).await??;
@@ -64,6 +66,7 @@ impl Server {
         let shared = Arc::new(Shared::new(state, Instance::new(host), &options));
         let mut tasks = JoinSet::new();
         tasks.spawn(keeper::keep(shared.clone()));
+        tasks.spawn(endorser::keep(shared.clone()));
         tasks.spawn(audit::write(shared.clone()));
         for listener in listeners {
             tasks.spawn(link::serve(shared.clone(), listener));

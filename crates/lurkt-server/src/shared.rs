@@ -7,6 +7,7 @@ use tokio::sync::{SetOnce, watch};
 use crate::{
     Options,
     audit::Audit,
+    endorser::Endorser,
     keeper::Instance,
     link::{Gate, Roster},
     metrics::Metrics,
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     pub(crate) roster: Roster,
     pub(crate) gate: Gate,
     pub(crate) audit: Audit,
+    pub(crate) endorser: Endorser,
     pub(crate) metrics: Metrics,
     pub(crate) auth_timeout: Duration,
     pub(crate) idle_timeout: Duration,
@@ -40,6 +42,7 @@ impl Shared {
                 metrics.audit_lost.clone(),
             ),
             state,
+            endorser: Endorser::new(options),
             current: watch::Sender::new(Some(Arc::new(instance))),
             roster: Roster::new(options.max_unauthenticated),
             gate: Gate::new(options.workers),

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     future::poll_fn,
-    io,
+    io::{self, Write},
     mem::MaybeUninit,
     pin::Pin,
     sync::Arc,
@@ -11,12 +11,15 @@ use std::{
     time::Duration,
 };
 
+use lurkt_evidence::{Claim, Role};
 use lurkt_host::Host;
-use lurkt_proto::Request;
+use lurkt_proto::{Reply, Request, attest::Preamble};
 use lurkt_rustls::{AcceptError, Accepting, Engine, Failure, Step};
 use rustls::ServerConnection;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::attest::{Presenter, Verified, Verifier, binding, preamble};
 
 /// Accepts TLS connections, as `tokio_rustls::TlsAcceptor` does, with one Service call for each.
 ///
@@ -32,6 +35,7 @@ struct Inner {
     /// Whether the Service can cut this Engine off.
     revocable: bool,
     deadline: Duration,
+    presenter: Arc<Presenter>,
 }
 
 impl Acceptor {
@@ -45,6 +49,7 @@ impl Acceptor {
             host,
             revocable,
             deadline: Self::DEFAULT_DEADLINE,
+            presenter: Arc::default(),
         }))
     }
 
@@ -78,25 +83,69 @@ impl Acceptor {
     {
         let inner = self.0.clone();
         async move {
-            // Boxed, so that a task that goes on to serve the connection does not keep its size.
-            let handshake = Box::pin(inner.handshake(io, configure));
-            tokio::time::timeout(inner.deadline, handshake)
+            inner
+                .in_time(|| inner.handshake(io, configure, false))
                 .await
-                .unwrap_or(Err(AcceptError::Timeout))
+        }
+    }
+
+    /// As [`Self::accept`], for clients that must attest. It gives the stream only if the client's
+    /// evidence is bound to it and meets the verifier's policy.
+    pub fn accept_attested<IO>(
+        &self,
+        io: IO,
+        verifier: &Verifier,
+    ) -> impl Future<Output = Result<(TlsStream<IO>, Verified), AcceptError>> + use<IO>
+    where
+        IO: AsyncRead + AsyncWrite + Unpin,
+    {
+        let (inner, verifier) = (self.0.clone(), verifier.clone());
+        async move {
+            inner
+                .in_time(|| inner.attested_handshake(io, verifier))
+                .await
         }
     }
 }
 
 impl Inner {
+    async fn in_time<T, F>(&self, start: impl FnOnce() -> F) -> Result<T, AcceptError>
+    where
+        F: Future<Output = Result<T, AcceptError>>,
+    {
+        // Boxed, so that a task that goes on to serve the connection does not keep its size.
+        let handshake = tokio::time::timeout(self.deadline, Box::pin(start()));
+        handshake.await.unwrap_or(Err(AcceptError::Timeout))
+    }
+
+    async fn attested_handshake<IO>(
+        &self,
+        io: IO,
+        verifier: Verifier,
+    ) -> Result<(TlsStream<IO>, Verified), AcceptError>
+    where
+        IO: AsyncRead + AsyncWrite + Unpin,
+    {
+        let mut stream = self.handshake(io, unchanged, true).await?;
+        let bound = binding(stream.get_ref().1, Role::Client)?;
+        let theirs = preamble::read(&mut stream).await?;
+        Ok((
+            stream,
+            verifier.verify(theirs.presentation, &[], Role::Client, &bound)?,
+        ))
+    }
+
+    /// With `asks`, the client is asked for its evidence.
     async fn handshake<IO>(
         &self,
         mut io: IO,
         configure: impl FnOnce(&mut ServerConnection),
+        asks: bool,
     ) -> Result<TlsStream<IO>, AcceptError>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
-        let accept = match self.answer_hello(&mut io, configure).await {
+        let accept = match self.answer_hello(&mut io, configure, asks).await {
             Ok(real) => self.stock.accept_with(io, |connection| *connection = real),
             Err(Failure { error, alert }) => {
                 if !matches!(error, AcceptError::Io(_)) {
@@ -113,6 +162,7 @@ impl Inner {
         &self,
         io: &mut IO,
         configure: impl FnOnce(&mut ServerConnection),
+        asks: bool,
     ) -> Result<ServerConnection, Failure>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
@@ -123,16 +173,38 @@ impl Inner {
                 send(io, &retry).await?;
             }
         }
-        let pending = accepting
-            .request()?
-            .map(|request| self.host.submit(&request));
+        let ask = accepting.ask().cloned();
+        if asks && ask.is_none() {
+            return Err(Claim::Missing.because("the client does not attest").into());
+        }
+        let pending = accepting.request()?.map(|request| match request {
+            Request::Handshake(handshake) if ask.is_some() => {
+                self.host.submit(&Request::Attested(handshake))
+            }
+            _ => self.host.submit(&request),
+        });
         let reply = match pending {
             Some(pending) => Some(pending.await?),
             // A keyless key resumes without the Service, but not once that has revoked this Engine.
             None if self.revocable => self.host.submit(&Request::Status).await.map(|_| None)?,
             None => None,
         };
-        accepting.finish(reply, configure)
+        let Some(ask) = ask else {
+            return accepting.finish(reply, configure);
+        };
+        let (reply, presentation) = match reply {
+            Some(Reply::Attested(opening, closing, proof)) => (
+                Some(Reply::Handshake(opening, closing)),
+                Some(self.presenter.present(&*self.host, &ask, *proof).await?),
+            ),
+            other => (other, None),
+        };
+        let first = preamble::encode(&Preamble { presentation, asks });
+        accepting.finish(reply, |connection| {
+            // A new connection takes 64 KiB, which is more than any preamble.
+            let _ = connection.writer().write_all(&first);
+            configure(connection);
+        })
     }
 }
 

@@ -38,6 +38,9 @@ pub enum Error {
     /// The PSK store would be too large.
     #[error("a ticket capacity of {0} is over the limit of {max}", max = crate::builder::MAX_TICKET_CAPACITY)]
     TicketCapacity(usize),
+    /// The root of trust gave no quote.
+    #[error("cannot attest: {0}")]
+    Attest(#[from] crate::attest::RootError),
     /// This version of rustls does not call its hooks as lurkt expects.
     #[error(
         "lurkt's start-up handshake failed ({0}), so it does not work with this rustls; update lurkt, or run `cargo update rustls --precise 0.23.49`"

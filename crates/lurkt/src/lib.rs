@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 
 mod acceptor;
+pub mod attest;
 mod builder;
 mod directory;
 mod error;

@@ -1,16 +1,22 @@
 //! The handle through which a server uses its Crypto Service.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use lurkt_host::{Host, Key, Protection};
-use lurkt_proto::{CallError, KeyInfo, Reply, Request};
+use lurkt_proto::{CallError, KeyInfo, Reply, Request, attest::Ask};
 use lurkt_rustls::{Channel, ConfigError, Engine};
 use rustls::{
     ConfigBuilder, ServerConfig, WantsVerifier, crypto::CryptoProvider, server::ResolvesServerCert,
     sign::CertifiedKey,
 };
 
-use crate::{Acceptor, Builder, Error, builder::default_provider, directory::Directory, self_test};
+use crate::{
+    Acceptor, Builder, Error,
+    attest::{self, Root},
+    builder::default_provider,
+    directory::Directory,
+    self_test,
+};
 
 /// A running Crypto Service. It stops when its clones, configs and acceptors are all dropped.
 #[derive(Clone)]
@@ -64,6 +70,24 @@ impl Service {
         self.host.protection()
     }
 
+    /// Has `root` attest this local Service, so that its acceptors answer clients that ask for
+    /// [evidence](attest). It blocks for the first quote, and a thread gets a new one every
+    /// [`attest::INTERVAL`]. A remote Service attests with `lurkt serve --attest`.
+    pub fn attest(&self, root: Arc<dyn Root>) -> Result<(), Error> {
+        self.attest_every(root, attest::INTERVAL)
+    }
+
+    /// As [`Self::attest`], with another interval.
+    pub fn attest_every(&self, root: Arc<dyn Root>, interval: Duration) -> Result<(), Error> {
+        if self.is_remote() {
+            let advice = "a remote Service attests itself; serve it with --attest";
+            return Err(attest::RootError(advice.into()).into());
+        }
+        attest::repeat(&self.host, move |host| {
+            attest::endorse(host, &*root, interval)
+        })
+    }
+
     /// The public side of the keys.
     pub fn keys(&self) -> Vec<KeyInfo> {
         self.host.keys().to_vec()
@@ -108,8 +132,12 @@ impl Service {
     ///
     /// It keeps every setting of `config` but two that the Service cannot check: 0-RTT and the
     /// compression of the server's certificate are turned off.
-    pub fn acceptor(&self, config: ServerConfig) -> Result<Acceptor, Error> {
+    pub fn acceptor(&self, mut config: ServerConfig) -> Result<Acceptor, Error> {
         self_test::passed()?;
+        // Otherwise a client whose only ALPN id is its request for evidence would be refused.
+        if !config.alpn_protocols.is_empty() {
+            config.alpn_protocols.push(Ask::PROTOCOL.to_vec());
+        }
         Ok(Acceptor::new(
             self.engine(config)?,
             self.host.clone(),

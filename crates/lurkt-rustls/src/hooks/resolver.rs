@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lurkt_proto::attest::Ask;
 use rustls::{
     NamedGroup,
     server::{ClientHello, ResolvesServerCert},
@@ -42,11 +43,13 @@ impl ResolverHook {
     /// A foreign key leaves no choice. The key exchange reports that, as this hook cannot.
     fn choose(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let group = self.preferred_group(hello.named_groups().unwrap_or_default());
+        let ask = hello.alpn().and_then(Ask::find);
         let certified = self.0.resolver.resolve(hello)?;
         let choice = signer::held(&*certified.key).map(|info| Choice {
             certified: certified.clone(),
             info,
             group,
+            ask,
         });
         pass::with(|pass| pass.notes.choice = choice);
         Some(certified)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lurkt_proto::{
     Buffer, Exchange, Flight, Group, Handshake, Hello, KeyInfo, Mode, Nonce, Request, Resumption,
-    Scheme, Suite, hello::ClientHello,
+    Scheme, Suite, attest::Ask, hello::ClientHello,
 };
 use rustls::{
     HandshakeType, NamedGroup,
@@ -44,6 +44,8 @@ pub(crate) struct Choice {
     pub(crate) certified: Arc<CertifiedKey>,
     pub(crate) info: Arc<KeyInfo>,
     pub(crate) group: Option<NamedGroup>,
+    /// The client's request for evidence.
+    pub(crate) ask: Option<Ask>,
 }
 
 /// A first ClientHello, and the group that the HelloRetryRequest asked for.

@@ -115,6 +115,7 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match self {
+            Self::Refused(Refusal::Evidence(claim)) => format!("Evidence{claim:?}"),
             Self::Refused(refusal) => format!("{refusal:?}"),
             other => format!("{other:?}"),
         };

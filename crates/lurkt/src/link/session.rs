@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use lurkt_evidence::{Claims, Policy, Presentation, Role};
 use lurkt_proto::{
-    Buffer, CallError, KeyInfo, Reply, Request,
+    Buffer, CallError, KeyInfo, Refusal, Reply, Request,
     admin::Admin,
+    attest::Attest,
     frame::{self, Frame},
     limits,
     link::Member,
@@ -12,6 +14,7 @@ use lurkt_proto::{
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Connector, Credential, Stream};
+use crate::attest::{Verified, Verifier, binding};
 
 /// A link for one call at a time. After an error other than a refusal, open another.
 pub struct Session {
@@ -40,6 +43,31 @@ impl Session {
     /// Uses a link that is already open.
     pub fn over(stream: Stream) -> Self {
         Self { stream, last_id: 0 }
+    }
+
+    /// Checks that the Service at the other end of this very link meets `policy`. Do this before
+    /// sending it a key.
+    pub async fn verify(&mut self, policy: &Policy) -> Result<Verified, CallError> {
+        let presentation = self.prove().await?;
+        let bound = binding(self.stream.get_ref().1, Role::Service)?;
+        Ok(Verifier::new(policy.clone()).verify(presentation, &[], Role::Service, &bound)?)
+    }
+
+    /// What the Service's evidence says, if it has any. It is bound to this link, but no policy
+    /// has judged it: anyone can make such claims with a TPM of their own.
+    pub async fn unjudged_claims(&mut self) -> Result<Option<Claims>, CallError> {
+        let Some(Presentation { proof, evidence }) = self.prove().await? else {
+            return Ok(None);
+        };
+        let claims = evidence
+            .ok_or(CallError::BadReply)?
+            .verify(lurkt_host::now() / 1000)?;
+        proof.check(
+            &claims,
+            Role::Service,
+            &binding(self.stream.get_ref().1, Role::Service)?,
+        )?;
+        Ok(Some(claims))
     }
 
     /// Makes a call. If it fails other than by a refusal, a change may or may not have been made.
@@ -84,6 +112,18 @@ impl Session {
         }
         members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(members)
+    }
+
+    async fn prove(&mut self) -> Result<Option<Presentation>, CallError> {
+        match self
+            .call(&Request::Attest(Attest::Prove { known: None }))
+            .await
+        {
+            Ok(Reply::Presentation(presentation)) => Ok(presentation),
+            // A Service that is older than attestation.
+            Err(CallError::Refused(Refusal::MalformedRequest)) => Ok(None),
+            other => other.and(Err(CallError::BadReply)),
+        }
     }
 
     async fn exchange(&mut self, mut bytes: Buffer) -> Result<Reply, CallError> {

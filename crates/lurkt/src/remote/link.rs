@@ -19,6 +19,7 @@ use tokio::{
 use super::{
     Shared, TICK,
     calls::{CALL, Calls},
+    evidence::Exchange,
 };
 use crate::link::{Address, Connector, Stream};
 
@@ -59,8 +60,13 @@ impl Link {
 
     /// Returns why the link ended, and whether it had come up. Its calls go back to wait for another.
     pub(super) async fn serve(&self, stream: Stream) -> (CallError, bool) {
+        let evidence = match Exchange::new(&self.shared.terms, &stream) {
+            Ok(evidence) => evidence,
+            Err(refused) => return (refused.into(), false),
+        };
         let mut open = Open {
             link: self,
+            evidence,
             wire: Wire::new(stream),
             sent: Calls::default(),
             heard: Instant::now(),
@@ -80,6 +86,7 @@ impl Link {
 struct Open<'a> {
     link: &'a Link,
     wire: Wire,
+    evidence: Exchange<'a>,
     sent: Calls,
     heard: Instant,
     pinged: Option<Instant>,
@@ -149,6 +156,12 @@ impl Open<'_> {
                     .refresh_traffic_keys()
                     .map_err(|error| unavailable(io::Error::other(error)))?;
             }
+            if self.generation.is_some() {
+                self.evidence.check()?;
+            }
+            for request in self.evidence.requests() {
+                frame::write(&mut self.wire.outgoing, EVIDENCE, &Request::Attest(request));
+            }
             frame::write(&mut self.wire.outgoing, STATUS, &Request::Status);
         }
         Ok(())
@@ -182,7 +195,10 @@ impl Open<'_> {
             (Reply::Status(status), _) if status.admin => {
                 return Err(CallError::Unavailable("the credential is an administrator's; make an Engine's with `lurkt engine add`".into()));
             }
+            (Reply::Presentation(presentation), _) => self.evidence.receive(presentation)?,
+            (Reply::Done, _) => {}
             (Reply::Status(status), None) => {
+                self.evidence.check()?;
                 let before = self.generation.replace(status.generation);
                 if before.is_none() {
                     shared.update(*route, |route| {
@@ -288,6 +304,7 @@ fn unavailable(error: io::Error) -> CallError {
 
 const STATUS: u32 = 1;
 const KEYS: u32 = 2;
+const EVIDENCE: u32 = 3;
 
 /// About how many bytes of calls go in one write.
 const WRITE: usize = 48 * 1024;

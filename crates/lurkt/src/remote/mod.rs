@@ -4,6 +4,7 @@
 //! tickets are resumed where they were issued, and move to the next when it fails.
 
 mod calls;
+mod evidence;
 mod link;
 #[cfg(all(test, unix))]
 mod tests;
@@ -20,9 +21,10 @@ use lurkt_host::{Host, Pending, Protection, queue::TIMEOUT};
 use lurkt_proto::{CallError, KeyInfo, Refusal, Reply, Request};
 use tokio::sync::{Notify, oneshot};
 
-use self::{calls::Calls, link::Link};
+use self::{calls::Calls, evidence::Terms, link::Link};
 use crate::{
     Error, Service,
+    attest::{Attester, Policy, Verifier},
     link::{Address, Connector, Credential},
 };
 
@@ -32,6 +34,7 @@ use crate::{
 pub struct Remote {
     credentials: Vec<Credential>,
     links: NonZeroUsize,
+    terms: Terms,
 }
 
 impl Remote {
@@ -40,6 +43,7 @@ impl Remote {
         Self {
             credentials: vec![credential],
             links: NonZeroUsize::MIN,
+            terms: Terms::default(),
         }
     }
 
@@ -53,6 +57,18 @@ impl Remote {
     /// Sets how many links to keep to each address. One link uses one core of the Service.
     pub fn links(mut self, links: NonZeroUsize) -> Self {
         self.links = links;
+        self
+    }
+
+    /// Uses a Service only while its evidence, bound to the link, meets `policy`.
+    pub fn expect(mut self, policy: Policy) -> Self {
+        self.terms.verifier = Some(Verifier::new(policy));
+        self
+    }
+
+    /// Attests this machine to the Service, which may demand that of its Engines.
+    pub fn attest(mut self, attester: Attester) -> Self {
+        self.terms.attester = Some(attester);
         self
     }
 
@@ -80,6 +96,7 @@ impl Remote {
             wake: routes.iter().map(|_| Notify::new()).collect(),
             keys: ArcSwap::default(),
             changed,
+            terms: self.terms,
         });
         let host = RemoteHost {
             _stop: spawn(&shared, routes, self.links).map_err(lurkt_host::Error::from)?,
@@ -171,8 +188,8 @@ impl Host for RemoteHost {
         let submit = || {
             let (call, pending) = calls::Call::new(request, TIMEOUT)?;
             let mut state = self.shared.state();
-            if state.revoked() {
-                return Err(Refusal::Unauthorised.into());
+            if let Some(error) = state.shut_out() {
+                return Err(error);
             }
             let first = state.calls.is_empty();
             state.calls.push(call)?;
@@ -196,6 +213,7 @@ struct Shared {
     /// The active route's keys.
     keys: ArcSwap<Vec<KeyInfo>>,
     changed: mpsc::SyncSender<()>,
+    terms: Terms,
 }
 
 impl Shared {
@@ -219,8 +237,8 @@ impl Shared {
         {
             self.keys.store(keys);
         }
-        if state.revoked() {
-            state.calls.fail(&Refusal::Unauthorised.into());
+        if let Some(error) = state.shut_out() {
+            state.calls.fail(&error);
         }
         self.wake(&state);
         let _ = self.changed.try_send(());
@@ -240,15 +258,26 @@ impl State {
             .position(|route| route.links > 0 && route.keys.is_some())
     }
 
-    fn revoked(&self) -> bool {
-        let refused = Some(Refusal::Unauthorised.into());
-        !self.routes.is_empty() && self.routes.iter().all(|route| route.failure == refused)
+    /// The failure that every route has, if waiting for a link would not mend it.
+    fn shut_out(&self) -> Option<CallError> {
+        use CallError::{Refused, Unattested};
+        let lasting = |route: &Route| {
+            matches!(
+                route.failure,
+                Some(Refused(Refusal::Unauthorised | Refusal::Evidence(_)) | Unattested(_))
+            )
+        };
+        self.routes
+            .first()
+            .filter(|_| self.routes.iter().all(lasting))?
+            .failure
+            .clone()
     }
 
     /// Why no route is up.
     fn outage(&self) -> CallError {
-        if self.revoked() {
-            return Refusal::Unauthorised.into();
+        if let Some(error) = self.shut_out() {
+            return error;
         }
         let cause = |route: &Route| match &route.failure {
             Some(CallError::Unavailable(cause)) => format!("{}: {cause}", route.address),

@@ -183,6 +183,7 @@ fn link() -> (Link, mpsc::Receiver<()>) {
         wake: vec![Notify::new()],
         keys: ArcSwap::default(),
         changed,
+        terms: Default::default(),
     });
     let link = Link {
         shared,
