@@ -94,6 +94,7 @@ impl Quote {
         }
         let _ = now;
         match self.kind {
+            Kind::Tpm => crate::tpm::verify(self),
             Kind::Test => self.open_test(),
             #[cfg(feature = "dcap")]
             Kind::Sgx | Kind::Tdx => crate::dcap::verify(self, now),
@@ -103,7 +104,6 @@ impl Quote {
             Kind::Snp => crate::snp::verify(self, now),
             #[cfg(not(feature = "snp"))]
             Kind::Snp => Err(Claim::Unsupported.because("it needs the `snp` feature")),
-            kind => Err(Claim::Unsupported.because(kind)),
         }
     }
 

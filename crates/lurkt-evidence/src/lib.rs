@@ -25,6 +25,7 @@ pub mod receipt;
 mod refused;
 #[cfg(feature = "snp")]
 mod snp;
+pub mod tpm;
 #[cfg(all(test, feature = "dcap", feature = "snp"))]
 #[path = "../tests/vendors/mod.rs"]
 mod vendors;

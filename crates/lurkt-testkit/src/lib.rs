@@ -7,6 +7,10 @@ pub mod enclave;
 pub mod forge;
 mod hosts;
 mod identity;
+#[cfg(target_os = "linux")]
+mod swtpm;
 
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};
+#[cfg(target_os = "linux")]
+pub use swtpm::Swtpm;
