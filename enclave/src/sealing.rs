@@ -1,4 +1,4 @@
-//! Sealing keys from the processor, through Teaclave's `sgx_tse`.
+//! Sealing keys and reports from the processor, through Teaclave's `sgx_tse`.
 
 #![allow(unsafe_code, reason = "calls into C")]
 
@@ -8,7 +8,7 @@ use lurkt_proto::{Buffer, Refusal, frame};
 use lurkt_service::Sealing;
 use sgx_types::{
     SGX_KEYPOLICY_MRSIGNER, SGX_KEYSELECT_SEAL, TSEAL_DEFAULT_FLAGSMASK, TSEAL_DEFAULT_MISCMASK,
-    sgx_attributes_t, sgx_cpu_svn_t, sgx_key_id_t, sgx_key_request_t,
+    sgx_attributes_t, sgx_cpu_svn_t, sgx_key_id_t, sgx_key_request_t, sgx_report_t, sgx_target_info_t,
 };
 
 /// Keys that belong to this processor, the enclave's signer and product, and its debug flag.
@@ -55,12 +55,32 @@ impl Sealing for SignerKeys {
             _ => Err(Refusal::BadSeal),
         }
     }
+
+    /// A target only chooses which enclave can check the report, so any of the right size is safe.
+    fn report(&self, target: &[u8], data: &[u8; 64]) -> Result<Vec<u8>, Refusal> {
+        let target = Aligned(target.try_into().map_err(|_| Refusal::NoReport)?);
+        let mut report = Aligned([0; _]);
+        // SAFETY: all three are in the enclave, with the size and alignment of their C types.
+        match unsafe { sgx_create_report(&target, data, &mut report) } {
+            0 => Ok(report.0.to_vec()),
+            _ => Err(Refusal::NoReport),
+        }
+    }
 }
 
-// Teaclave's declaration returns an enum that lacks the SDK's newer codes, and its wrapper leaves
+/// The bytes of a C structure.
+#[repr(C, align(8))]
+struct Aligned<const N: usize>([u8; N]);
+
+// Teaclave's declarations return an enum that lacks the SDK's newer codes, and its wrapper leaves
 // copies of the key on the stack.
 unsafe extern "C" {
     fn sgx_get_key(request: *const sgx_key_request_t, key: *mut u8) -> u32;
+    fn sgx_create_report(
+        target: *const Aligned<{ size_of::<sgx_target_info_t>() }>,
+        data: *const [u8; 64],
+        report: *mut Aligned<{ size_of::<sgx_report_t>() }>,
+    ) -> u32;
 }
 
 const INVALID_CPUSVN: u32 = sgx_types::sgx_status_t::SGX_ERROR_INVALID_CPUSVN as u32;

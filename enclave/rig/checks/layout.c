@@ -37,6 +37,8 @@ int main(void) {
     FIELD(sgx_key_request_t, misc_mask);
     FIELD(sgx_key_request_t, config_svn);
 
+    TYPE(sgx_target_info_t);
+    TYPE(sgx_report_data_t);
     TYPE(sgx_report_t);
     FIELD(sgx_report_t, body);
     TYPE(sgx_report_body_t);

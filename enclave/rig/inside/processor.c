@@ -26,6 +26,15 @@ const sgx_report_t *sgx_self_report(void) {
     return &report;
 }
 
+/* It has no MAC, so no quoting enclave would take it. */
+sgx_status_t sgx_create_report(const sgx_target_info_t *target, const sgx_report_data_t *data,
+                               sgx_report_t *out) {
+    (void)target;
+    *out = report;
+    out->body.report_data = *data;
+    return SGX_SUCCESS;
+}
+
 static sgx_status_t check(const sgx_key_request_t *request) {
     const sgx_report_body_t *own = &report.body;
     bool reserved = request->reserved1;

@@ -5,6 +5,7 @@
 mod double;
 mod ecall;
 mod raw;
+mod report;
 mod sealing;
 mod start;
 mod support;
