@@ -8,7 +8,8 @@ use lurkt_proto::{Buffer, Refusal, frame};
 use lurkt_service::Sealing;
 use sgx_types::{
     SGX_KEYPOLICY_MRSIGNER, SGX_KEYSELECT_SEAL, TSEAL_DEFAULT_FLAGSMASK, TSEAL_DEFAULT_MISCMASK,
-    sgx_attributes_t, sgx_cpu_svn_t, sgx_key_id_t, sgx_key_request_t, sgx_report_t, sgx_target_info_t,
+    sgx_attributes_t, sgx_cpu_svn_t, sgx_key_id_t, sgx_key_request_t, sgx_report_t,
+    sgx_target_info_t,
 };
 
 /// Keys that belong to this processor, the enclave's signer and product, and its debug flag.
