@@ -4,6 +4,7 @@ use std::{
     env,
     fs::{File, TryLockError},
     io,
+    os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -62,13 +63,17 @@ impl Folder {
 
     /// The options that open the state that is there.
     pub(crate) fn reopening(&self, placement: &Placement) -> Result<Options> {
-        let options = self.options(placement)?;
-        if (self.meta()?.sealing, options.protect.sealing())
-            == (Sealing::Passphrase, Sealing::Nothing)
-        {
-            return Err(Exit::State.because(
-                "the state is sealed with a passphrase; name its file with --state-passphrase-file or LURKT_STATE_PASSPHRASE_FILE",
-            ));
+        let (mut options, meta) = (self.options(placement)?, self.meta()?);
+        if let Protect::Nothing = options.protect {
+            if meta.sealing == Sealing::Passphrase {
+                return Err(Exit::State.because(
+                    "the state is sealed with a passphrase; name its file with --state-passphrase-file or LURKT_STATE_PASSPHRASE_FILE",
+                ));
+            }
+            if let Some((tcti, pcrs)) = meta.tpm() {
+                let tcti = tcti.to_owned();
+                options.protect = Protect::Tpm { tcti, pcrs };
+            }
         }
         Ok(options)
     }
@@ -100,12 +105,12 @@ impl Folder {
 
     /// What protects the files, in words.
     pub(crate) fn at_rest(&self) -> Result<String> {
-        let sealing = self.meta()?.sealing;
-        Ok(match (sealing, self.placement()?.host) {
+        let meta = self.meta()?;
+        Ok(match (meta.sealing, self.placement()?.host) {
             (Sealing::Enclave, Some(Host::SgxSim)) => {
                 "protected only by file modes (the SGX simulator's seal is no secret)".to_owned()
             }
-            _ => sealing.to_string(),
+            _ => meta.to_string(),
         })
     }
 
@@ -116,11 +121,19 @@ impl Folder {
     pub(crate) async fn turn(&self) -> Result<Turn> {
         self.meta()?;
         let failed = |error| Exit::State.because(error).about(self.path.display());
-        let file = File::open(self.path.join("state.toml")).map_err(failed)?;
+        let path = self.path.join("state.toml");
         let patience = Patience::new(TURN_WAIT);
         loop {
+            let file = File::open(&path).map_err(failed)?;
             match file.try_lock() {
-                Ok(()) => return Ok(Turn(file)),
+                Ok(()) => {
+                    let turn = Turn(file);
+                    // `lurkt reseal` replaces the file.
+                    let [held, named] = [turn.0.metadata(), path.metadata()];
+                    if held.map_err(failed)?.ino() == named.map_err(failed)?.ino() {
+                        return Ok(turn);
+                    }
+                }
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
                 Err(TryLockError::WouldBlock) if patience.pause().await => {}
                 Err(TryLockError::WouldBlock) => {

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use lurkt::attest::RootError;
 use lurkt_proto::{CallError, Refusal};
 
 use crate::{Meta, Sealing};
@@ -70,12 +71,26 @@ pub enum Error {
     },
     /// The passphrase does not open the state.
     #[error(
-        "the passphrase is wrong (or the file `root` is damaged); use the one given to `lurkt init`"
+        "the passphrase is wrong (or the file `root` is damaged); use the one given to `lurkt init`, or to the last `lurkt reseal`"
     )]
     WrongPassphrase,
     /// The enclave cannot open the state.
     #[error("this enclave cannot open the state: {0}; use the machine and signer that sealed it")]
     WrongEnclave(Refusal),
+    /// The TPM is missing, or sealed nothing.
+    #[error("cannot seal the state to the TPM: {0}")]
+    TpmSeal(RootError),
+    /// The TPM is missing or is another one, or a PCR has changed.
+    #[error("the TPM does not open the state: {0}")]
+    TpmUnseal(RootError),
+    /// `state.toml` names other PCRs than the TPM sealed the state to.
+    #[error(
+        "`pcrs` in {0} has been edited; undo that, and change the PCRs with `lurkt reseal --tpm --pcrs LIST`"
+    )]
+    EditedPcrs(PathBuf),
+    /// A TPM is needed, and this build cannot use one.
+    #[error("this build of lurkt cannot seal or unseal with a TPM; build it with `--features tpm`")]
+    NoTpmFeature,
     /// An option cannot be used, or contradicts another.
     #[error("{0}")]
     Options(&'static str),

@@ -49,7 +49,7 @@ pub use self::{
     net::{admin_socket, connect_admin},
     options::{Host, Options, Protect},
     server::Server,
-    state::{Meta, Sealing, init},
+    state::{Meta, Sealing, init, reseal},
 };
 
 /// No lock in this crate guards an invariant that a panic could break.

@@ -2,7 +2,10 @@
 
 use std::{fmt, net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
 
-use lurkt::{attest::Root, link::Address};
+use lurkt::{
+    attest::{Pcrs, Root},
+    link::Address,
+};
 use lurkt_proto::admin::Settings;
 use zeroize::Zeroizing;
 
@@ -16,7 +19,8 @@ pub struct Options {
     pub listen: Vec<Address>,
     /// Where the Service runs.
     pub host: Host,
-    /// What opens the state. It must be what [`init`](crate::init) was given.
+    /// What opens the state. It must be what [`init`](crate::init) or the last
+    /// [`reseal`](crate::reseal) was given.
     pub protect: Protect,
     /// The Service's tickets.
     pub settings: Settings,
@@ -82,6 +86,14 @@ pub enum Protect {
     Nothing,
     /// Under a key that Argon2id derives from these bytes, which must not be empty.
     Passphrase(Zeroizing<Vec<u8>>),
+    /// Under a random key that one TPM 2.0 gives out, and only while some PCRs have the values
+    /// that they had at the sealing. Without the feature `tpm`, it is an error to use this.
+    Tpm {
+        /// Where the TPM is: `device:/dev/tpmrm0`, or `swtpm:host=HOST,port=PORT`.
+        tcti: String,
+        /// The PCRs.
+        pcrs: Pcrs,
+    },
     /// Under the sealing key of this enclave's signer on this processor. It needs [`Host::Sgx`].
     #[cfg(target_arch = "x86_64")]
     Enclave(lurkt::Enclave),
@@ -93,6 +105,7 @@ impl Protect {
         match self {
             Self::Nothing => Sealing::Nothing,
             Self::Passphrase(_) => Sealing::Passphrase,
+            Self::Tpm { .. } => Sealing::Tpm,
             #[cfg(target_arch = "x86_64")]
             Self::Enclave(_) => Sealing::Enclave,
         }

@@ -59,7 +59,7 @@ impl Server {
         .unzip();
 
         let protection = host.protection();
-        tracing::info!(%protection, state = %state.meta.sealing, "the Service is serving");
+        tracing::info!(%protection, state = %state.meta, "the Service is serving");
         if state.meta.sealing == Sealing::Nothing {
             tracing::warn!("only file modes protect the keys in the state folder and its backups");
         }

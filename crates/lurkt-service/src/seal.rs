@@ -32,6 +32,12 @@ pub(crate) enum Purpose {
 }
 
 impl Service {
+    /// A state's root, sealed as `other` seals. No request leads here, so a host that can call it
+    /// has both sealing keys already.
+    pub fn reseal_root(&self, root: &[u8], other: &Self) -> Result<Vec<u8>, Refusal> {
+        other.seal(Purpose::Root, &self.unseal(Purpose::Root, root)?)
+    }
+
     pub(crate) fn seal(&self, purpose: Purpose, secret: &[u8]) -> Result<Vec<u8>, Refusal> {
         let mut id = [0; 32];
         self.crypto.random(&mut id)?;

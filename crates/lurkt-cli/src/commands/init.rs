@@ -2,13 +2,17 @@
 
 use std::{io, path::PathBuf};
 
-use lurkt::link::{Address, PrivateHalf, PublicKey, format_key, parse_key};
+use lurkt::{
+    attest::Pcrs,
+    link::{Address, PrivateHalf, PublicKey, format_key, parse_key},
+};
+use lurkt_server::Protect;
 use serde_json::json;
 
 use crate::{
     args::Global,
     enrol::{self, new_identity, write_credential},
-    error::{Error, Result},
+    error::{Error, Exit, Result},
     folder::Folder,
     host::Placement,
 };
@@ -34,12 +38,25 @@ pub(crate) struct Init {
     private_key_file: PathBuf,
     #[command(flatten)]
     placement: Placement,
+    #[command(flatten)]
+    tpm: TpmChoice,
 }
 
 impl Init {
     pub(crate) fn run(self, global: &Global) -> Result {
         let folder = Folder::named(global)?;
-        let options = folder.options(&self.placement)?;
+        let protect = match (
+            folder.options(&self.placement)?.protect,
+            self.tpm.protect(None)?,
+        ) {
+            (protect, None) | (Protect::Nothing, Some(protect)) => protect,
+            (other, Some(_)) => {
+                return Err(Exit::Usage.because(format!(
+                    "the state cannot be both {} and sealed to a TPM; leave one out",
+                    other.sealing()
+                )));
+            }
+        };
         let identity = new_identity()?;
         let (key, out, addresses, private) = match self.operator_key.zip(self.out) {
             Some((_, out)) if out.symlink_metadata().is_ok() => {
@@ -62,7 +79,7 @@ impl Init {
             }
         };
 
-        let service = lurkt_server::init(&folder.path, &options.protect, key)?;
+        let service = lurkt_server::init(&folder.path, &protect, key)?;
         let (state, file) = (folder.path.display().to_string(), out.display().to_string());
         write_credential(&out, &addresses, service, private)
             .and_then(|()| folder.remember(&self.placement))
@@ -81,5 +98,36 @@ impl Init {
                 format!("Operator's credential: {file}"),
             ],
         )
+    }
+}
+
+/// The flags that seal a state to a TPM.
+#[derive(clap::Args)]
+pub(super) struct TpmChoice {
+    /// Seal the state to the TPM at device:PATH or swtpm:host=HOST,port=PORT [default: the state's, at first device:/dev/tpmrm0]
+    #[arg(long, value_name = "TCTI")]
+    tpm: Option<Option<String>>,
+    /// The PCRs that must keep their present values, or `none` [default: at first 0,2,4,7]
+    #[arg(long, value_name = "LIST", requires = "tpm")]
+    pcrs: Option<Pcrs>,
+}
+
+impl TpmChoice {
+    /// What was chosen, for a state that is sealed to the TPM and PCRs of `present` if to any.
+    pub(super) fn protect(self, present: Option<(&str, Pcrs)>) -> Result<Option<Protect>> {
+        let Some(tcti) = self.tpm else {
+            return Ok(None);
+        };
+        // Either default could leave the state with fewer PCRs than its owner thinks.
+        if let (None, Some((_, pcrs))) = (self.pcrs, present) {
+            return Err(Exit::Usage.because(format!(
+                "say which PCRs to seal to, with --pcrs LIST; at present they are {pcrs}"
+            )));
+        }
+        let usual = present.map_or("device:/dev/tpmrm0", |(tcti, _)| tcti);
+        Ok(Some(Protect::Tpm {
+            tcti: tcti.unwrap_or_else(|| usual.to_owned()),
+            pcrs: self.pcrs.unwrap_or_default(),
+        }))
     }
 }

@@ -6,6 +6,7 @@ mod engine;
 mod init;
 mod key;
 mod member;
+mod reseal;
 mod serve;
 mod status;
 mod tenant;
@@ -29,6 +30,8 @@ use crate::{
 pub(crate) enum Command {
     /// Make a new state folder
     Init(init::Init),
+    /// Change what seals a state folder
+    Reseal(reseal::Reseal),
     /// Run the Service
     Serve(serve::Serve),
     /// Manage private keys, which can never be exported
@@ -68,6 +71,7 @@ impl Command {
         let output = global.output();
         match self {
             Self::Init(command) => command.run(global),
+            Self::Reseal(command) => command.run(global),
             Self::Serve(command) => command.run(global),
             Self::Key(command) => command.run(global),
             Self::Cert(command) => command.run(global),

@@ -6,6 +6,7 @@ mod durability;
 mod guide;
 mod keys;
 mod members;
+mod reseal;
 mod serve;
 mod state;
 mod support;

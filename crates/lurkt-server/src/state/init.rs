@@ -17,53 +17,41 @@ use lurkt_proto::{
 use super::{
     folder::{Folder, META, RECORDS, ROOT, check_owner},
     launcher::Launcher,
-    passphrase::Argon2id,
+    recipe::Recipe,
 };
 use crate::{Error, Host, Meta, Options, Protect, Sealing};
 
 /// Makes a state in `dir` whose first operator has the key `operator`, and returns the Service's key.
 ///
 /// The folder is created if need be, and an empty one is made private. The state appears whole or
-/// not at all, and never replaces another. This blocks while a passphrase is stretched.
+/// not at all, and never replaces another. This blocks while a passphrase is stretched or a TPM
+/// works.
 pub fn init(
     dir: impl AsRef<Path>,
     protect: &Protect,
     operator: PublicKey,
 ) -> Result<PublicKey, Error> {
     let dir = dir.as_ref();
-    if matches!(protect, Protect::Passphrase(passphrase) if passphrase.is_empty()) {
-        return Err(Error::Options(
-            "the passphrase is empty; give one, or seal the state with none",
-        ));
-    }
     // Before the lock, so that the answer is the same whether or not a server is running.
     check_vacant(dir)?;
+    let recipe = Recipe::generate(protect)?;
     make_private(dir)?;
     let folder = Folder::lock(dir)?;
     check_vacant(dir)?;
 
-    let sealing = protect.sealing();
-    let argon2id = (sealing == Sealing::Passphrase)
-        .then(Argon2id::generate)
-        .transpose()?;
     let options = Options {
-        host: match sealing {
+        host: match recipe.sealing() {
             Sealing::Enclave => Host::Sgx,
             _ => Host::InProcess,
         },
         protect: protect.clone(),
         ..Options::default()
     };
-    let host = Launcher::new(dir, argon2id.as_ref(), &options)?.launch()?;
+    let host = Launcher::new(dir, &recipe, &options)?.launch()?;
     let Reply::Created(created) = host.call(&Request::Operate(Operate::Init(operator)))? else {
         return Err(CallError::BadReply.into());
     };
-    let meta = Meta {
-        version: Meta::VERSION,
-        sealing,
-        service: created.service,
-        argon2id,
-    };
+    let meta = Meta::new(created.service, recipe);
     write(folder.path(), &meta, &created).map_err(Error::file(dir))?;
     folder.sync()?;
     Ok(created.service)

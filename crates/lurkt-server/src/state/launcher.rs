@@ -5,12 +5,12 @@ use std::{num::NonZeroUsize, path::Path};
 use lurkt_crypto::Backend;
 use lurkt_host::{InProcess, StateSecret, isolated::Isolated};
 use lurkt_proto::admin::Settings;
-use zeroize::Zeroizing;
 
-use super::{folder::META, passphrase::Argon2id};
+use super::recipe::Recipe;
 use crate::{Error, Host, Options, Protect};
 
-/// All that it takes to start the Service again. It keeps the derived secret, not the passphrase.
+/// All that it takes to start the Service again. It keeps the state's secret, and so needs
+/// neither the passphrase nor the TPM again.
 pub(crate) struct Launcher {
     place: Place,
     settings: Settings,
@@ -25,19 +25,8 @@ enum Place {
 }
 
 impl Launcher {
-    pub(super) fn new(
-        dir: &Path,
-        argon2id: Option<&Argon2id>,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        let secret = || match &options.protect {
-            Protect::Passphrase(passphrase) => argon2id
-                .and_then(|argon2id| argon2id.derive(passphrase))
-                .ok_or_else(|| {
-                    Error::damaged(&dir.join(META), "the Argon2id costs are out of range")
-                }),
-            _ => Ok(StateSecret(Zeroizing::new(*NO_SECRET))),
-        };
+    pub(super) fn new(dir: &Path, recipe: &Recipe, options: &Options) -> Result<Self, Error> {
+        let secret = || recipe.secret(dir, &options.protect);
         let place = match (options.host, &options.protect) {
             #[cfg(target_arch = "x86_64")]
             (Host::Sgx, Protect::Enclave(enclave)) => Place::Sgx(enclave.clone()),
@@ -84,6 +73,3 @@ impl Launcher {
         })
     }
 }
-
-/// Seals a state that has no passphrase. It is part of the format.
-const NO_SECRET: &[u8; 32] = b"lurkt: only file modes guard it.";

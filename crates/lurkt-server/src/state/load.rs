@@ -1,6 +1,9 @@
 //! Starts a Service and gives it the state.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use lurkt_host::Host;
 use lurkt_proto::{
@@ -58,16 +61,19 @@ impl State {
 
     fn unseal(&self, host: &dyn Host) -> Result<(), Error> {
         let path = self.folder.path().join(ROOT);
-        match (
-            call(host, Operate::Unseal(&records::read(&path)?)),
-            self.meta.sealing,
-        ) {
-            (Ok(_), _) => Ok(()),
-            (Err(Refused(refusal)), Sealing::Enclave) => Err(Error::WrongEnclave(refusal)),
-            (Err(Refused(Refusal::BadSeal)), Sealing::Passphrase) => Err(Error::WrongPassphrase),
-            (Err(Refused(_)), _) => Err(Error::damaged(&path, "it does not unseal")),
-            (Err(error), _) => Err(error.into()),
+        match call(host, Operate::Unseal(&records::read(&path)?)) {
+            Ok(_) => Ok(()),
+            Err(Refused(refusal)) => Err(unsealing_failed(self.meta.sealing, &path, refusal)),
+            Err(error) => Err(error.into()),
         }
+    }
+}
+
+pub(super) fn unsealing_failed(sealing: Sealing, root: &Path, refusal: Refusal) -> Error {
+    match (sealing, refusal) {
+        (Sealing::Enclave, refusal) => Error::WrongEnclave(refusal),
+        (Sealing::Passphrase, Refusal::BadSeal) => Error::WrongPassphrase,
+        _ => Error::damaged(root, "it does not unseal"),
     }
 }
 

@@ -6,9 +6,12 @@ mod launcher;
 mod load;
 mod meta;
 mod passphrase;
+mod recipe;
 mod records;
+mod reseal;
 #[cfg(test)]
 mod tests;
+mod tpm;
 
 use std::path::Path;
 
@@ -16,8 +19,9 @@ use self::{folder::Folder, launcher::Launcher, records::Records};
 pub use self::{
     init::init,
     meta::{Meta, Sealing},
+    reseal::reseal,
 };
-use crate::{Error, Options};
+use crate::{Error, Options, Protect};
 
 /// A state that this process holds and can start Services on.
 pub(crate) struct State {
@@ -28,23 +32,30 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Locks `dir` and checks that `options` fit its state. It changes nothing there.
+    /// Locks `dir` and checks that `options` fit its state.
     pub(crate) fn open(dir: &Path, options: &Options) -> Result<Self, Error> {
-        // The mode of a folder that holds no state is not what is wrong with it.
-        if let Err(error @ Error::NoState(_)) = Meta::read(dir) {
-            return Err(error);
-        }
-        let folder = Folder::lock(dir)?;
-        let meta = Meta::read(folder.path())?;
-        let (state, given) = (meta.sealing, options.protect.sealing());
-        if state != given {
-            return Err(Error::WrongSealing { state, given });
-        }
+        let (folder, meta) = hold(dir, &options.protect)?;
         Ok(Self {
-            launcher: Launcher::new(folder.path(), meta.argon2id.as_ref(), options)?,
+            launcher: Launcher::new(folder.path(), &meta.recipe, options)?,
             records: Records::new(&folder),
             folder,
             meta,
         })
     }
+}
+
+/// Locks a state that is sealed like `protect`. It changes only what an interrupted reseal left.
+fn hold(dir: &Path, protect: &Protect) -> Result<(Folder, Meta), Error> {
+    // The mode of a folder that holds no state is not what is wrong with it.
+    if let Err(error @ Error::NoState(_)) = Meta::read(dir) {
+        return Err(error);
+    }
+    let folder = Folder::lock(dir)?;
+    let meta = Meta::read(folder.path())?;
+    reseal::settle(&folder)?;
+    let (state, given) = (meta.sealing, protect.sealing());
+    if state != given {
+        return Err(Error::WrongSealing { state, given });
+    }
+    Ok((folder, meta))
 }

@@ -24,7 +24,7 @@ use crate::{
 fn init_makes_a_private_state_and_never_overwrites_one() {
     let dir = state();
     let meta = Meta::read(&dir).unwrap();
-    assert_eq!((meta.version, meta.sealing), (1, Sealing::Nothing));
+    assert_eq!((meta.version, meta.sealing), (2, Sealing::Nothing));
     assert_eq!(
         fs::metadata(&dir).unwrap().permissions().mode() & 0o777,
         0o700
@@ -75,8 +75,8 @@ fn a_newer_format_is_refused_untouched() {
     let dir = state();
     let leftover = dir.path().join("records/.tmp123456");
     fs::write(&leftover, "").unwrap();
-    fs::write(dir.path().join("state.toml"), "version = 2\nnew = true").unwrap();
-    assert!(matches!(load(&dir), Err(Error::Newer { version: 2, .. })));
+    fs::write(dir.path().join("state.toml"), "version = 3\nnew = true").unwrap();
+    assert!(matches!(load(&dir), Err(Error::Newer { version: 3, .. })));
     assert!(leftover.exists());
 }
 
