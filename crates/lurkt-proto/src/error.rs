@@ -165,6 +165,9 @@ pub enum Refusal {
         "the secrets are gone: the window has passed or changed, the Service has restarted, or the receipt is not this key's"
     )]
     NotRecoverable,
+    /// The key gives receipts, and the host cannot store them.
+    #[error("the Service cannot store this key's receipts; make room in its receipts folder")]
+    NotRecorded,
 }
 
 /// Why a call to the Service brought no [`Reply`](crate::Reply).

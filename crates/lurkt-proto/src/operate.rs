@@ -51,6 +51,8 @@ pub enum Operate<'a> {
     },
     /// Lets the Service wipe what has expired. The host sends it about twice a second.
     Tick,
+    /// Says whether the host is failing to store receipts. While it is, their keys are refused.
+    HoldReceipts(bool),
 }
 
 /// A new state.

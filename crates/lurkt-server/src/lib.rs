@@ -36,6 +36,7 @@ mod link;
 mod metrics;
 mod net;
 mod options;
+mod receipts;
 mod server;
 mod shared;
 mod state;
@@ -48,6 +49,7 @@ pub use self::{
     error::Error,
     net::{admin_socket, connect_admin},
     options::{Host, Options, Protect},
+    receipts::RECEIPTS,
     server::Server,
     state::{Meta, Sealing, init, reseal},
 };

@@ -40,6 +40,9 @@ pub struct Options {
     /// The size in bytes at which the audit log is rotated. With its older files it takes about
     /// six times this. The default is 16 MiB.
     pub audit_file_size: u64,
+    /// The size in bytes at which the folder of receipts is full. Keys with receipts are then
+    /// refused until old files are moved away. The default is 4 GiB.
+    pub receipts_size: u64,
     /// The root of trust that attests the Service. The default is none.
     pub attest: Option<Arc<dyn Root>>,
     /// How often it quotes a new attestation key. The default is 10 minutes.
@@ -60,6 +63,7 @@ impl Default for Options {
             idle_timeout: Duration::from_secs(60),
             write_timeout: Duration::from_secs(10),
             audit_file_size: 16 * 1024 * 1024,
+            receipts_size: 4 << 30,
             attest: None,
             attest_interval: lurkt::attest::INTERVAL,
         }

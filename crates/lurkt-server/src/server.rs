@@ -63,7 +63,7 @@ impl Server {
         if state.meta.sealing == Sealing::Nothing {
             tracing::warn!("only file modes protect the keys in the state folder and its backups");
         }
-        let shared = Arc::new(Shared::new(state, Instance::new(host), &options));
+        let shared = Arc::new(Shared::new(state, Instance::new(host), &options)?);
         let mut tasks = JoinSet::new();
         tasks.spawn(keeper::keep(shared.clone()));
         tasks.spawn(endorser::keep(shared.clone()));
@@ -142,6 +142,7 @@ async fn bind_http(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Err
 async fn finish(shared: Arc<Shared>, mut tasks: JoinSet<()>) {
     while tasks.join_next().await.is_some() {}
     let close = move || {
+        shared.receipts.close();
         shared.current.send_replace(None);
         shared.audit.end_second();
         shared.audit.flush();

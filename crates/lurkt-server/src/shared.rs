@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::{SetOnce, watch};
 
 use crate::{
-    Options,
+    Error, Options,
     audit::Audit,
     endorser::Endorser,
     keeper::Instance,
     link::{Gate, Roster},
     metrics::Metrics,
+    receipts::Receipts,
     state::State,
 };
 
@@ -21,6 +22,7 @@ pub(crate) struct Shared {
     pub(crate) roster: Roster,
     pub(crate) gate: Gate,
     pub(crate) audit: Audit,
+    pub(crate) receipts: Receipts,
     pub(crate) endorser: Endorser,
     pub(crate) metrics: Metrics,
     pub(crate) auth_timeout: Duration,
@@ -31,11 +33,17 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(state: State, instance: Instance, options: &Options) -> Self {
+    pub(crate) fn new(state: State, instance: Instance, options: &Options) -> Result<Self, Error> {
+        let current = watch::Sender::new(Some(Arc::new(instance)));
         let metrics = Metrics::new();
         // A time-out that means "never" must not overflow the clock.
         let bounded = |timeout: Duration| timeout.min(Duration::from_secs(u32::MAX.into()));
-        Self {
+        Ok(Self {
+            receipts: Receipts::start(
+                state.folder.path(),
+                options.receipts_size,
+                current.subscribe(),
+            )?,
             audit: Audit::new(
                 state.folder.path(),
                 options.audit_file_size,
@@ -43,7 +51,7 @@ impl Shared {
             ),
             state,
             endorser: Endorser::new(options),
-            current: watch::Sender::new(Some(Arc::new(instance))),
+            current,
             roster: Roster::new(options.max_unauthenticated),
             gate: Gate::new(options.workers),
             metrics,
@@ -51,7 +59,7 @@ impl Shared {
             idle_timeout: bounded(options.idle_timeout),
             write_timeout: bounded(options.write_timeout),
             stop: SetOnce::new(),
-        }
+        })
     }
 
     pub(crate) fn instance(&self) -> Option<Arc<Instance>> {

@@ -25,7 +25,6 @@ pub(crate) enum Progress<'a> {
 }
 
 /// A request's id, and more if it is a handshake.
-#[derive(Clone, Copy)]
 struct Tag<'a> {
     id: u32,
     handshake: Option<Witnessed<'a>>,
@@ -63,7 +62,7 @@ impl<'a> Batch<'a> {
         };
         for frame in frame::split(input, usize::MAX).flatten() {
             let request = frame.decode();
-            let handshake = request.as_ref().ok().and_then(Witnessed::of);
+            let handshake = (request.as_ref().ok()).and_then(|it| Witnessed::of(context, it));
             let progress = request.and_then(|request| batch.start(request));
             batch.advance(
                 Tag {
@@ -188,7 +187,7 @@ impl<'a> Batch<'a> {
     }
 
     fn answer(&mut self, tag: Tag<'a>, answer: Answer) {
-        let (answer, receipt) = match (answer, tag.handshake) {
+        let (answer, receipt) = match (answer, &tag.handshake) {
             (Ok(reply), Some(request)) => {
                 match self.service.witness(self.context, request, reply) {
                     Ok((reply, receipt)) => (Ok(reply), receipt),

@@ -1,11 +1,11 @@
 //! What the attestation key says of a finished handshake: a proof for the client, and a receipt.
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
-use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use lurkt_evidence::{
     Role,
-    receipt::{Position, Receipt, Signed},
+    receipt::{Handshake, Position, Receipt, Signed},
     sha256,
 };
 use lurkt_proto::{
@@ -15,33 +15,47 @@ use lurkt_proto::{
 };
 use spin::Mutex;
 
-use crate::{Context, Service, keys::Key, rotating::Rotating, schedule::Secret, shards::Shards};
+use crate::{
+    Context, Service, keys::Key, require, rotating::Rotating, schedule::Secret, shards::Shards,
+};
 
 /// A handshake request, as far as it matters once it has been answered.
-#[derive(Clone, Copy)]
 pub(crate) struct Witnessed<'a> {
     pub(crate) key: &'a str,
+    /// The key that had that name before the handshake looked it up.
+    before: Option<Arc<Key>>,
     /// The ClientHello.
     hello: &'a [u8],
     /// The suite, if the Engine asked for a proof.
     proof: Option<Suite>,
+    tls12: bool,
 }
 
 impl<'a> Witnessed<'a> {
-    pub(crate) fn of(request: &Request<'a>) -> Option<Self> {
+    pub(crate) fn of(context: Context<'_>, request: &Request<'a>) -> Option<Self> {
         let (key, hello, proof) = match request {
             Request::Handshake(it) => (it.hello.key, it.hello.message, None),
             Request::Attested(it) => (it.hello.key, it.hello.message, Some(it.hello.suite)),
             Request::Tls12(it) => (it.key, it.hello, None),
             _ => return None,
         };
-        Some(Self { key, hello, proof })
+        Some(Self {
+            key,
+            before: context.tenant.keys.find(key),
+            hello,
+            proof,
+            tls12: matches!(request, Request::Tls12(_)),
+        })
     }
 }
 
 /// The ledgers of the keys that give receipts.
 #[derive(Default)]
-pub(crate) struct Ledgers(Shards<Ledger>);
+pub(crate) struct Ledgers {
+    by_key: Shards<Ledger>,
+    /// Whether the host is failing to store receipts.
+    held: AtomicBool,
+}
 
 #[derive(Default)]
 struct Ledger {
@@ -57,15 +71,19 @@ impl Ledgers {
     pub(crate) fn set(&self, tenant: &str, key: &str, receipts: Receipts) {
         let name = name(tenant, key);
         let window = match receipts {
-            Receipts::Off => return self.0.remove(&name),
+            Receipts::Off => return self.by_key.remove(&name),
             Receipts::On => 0,
             Receipts::Accountable { window } => u64::from(window.get()) * 1000,
         };
-        let ledger = self.0.find(&name).unwrap_or_default();
+        let ledger = self.by_key.find(&name).unwrap_or_default();
         if ledger.window.swap(window, SeqCst) != window {
             ledger.escrow.expire(0, 0);
         }
-        self.0.insert(&name, ledger);
+        self.by_key.insert(&name, ledger);
+    }
+
+    pub(crate) fn hold(&self, hold: bool) {
+        self.held.store(hold, SeqCst);
     }
 
     /// Where the key's chain has come to in this Service.
@@ -87,13 +105,13 @@ impl Ledgers {
 
     /// Wipes the escrow keys whose time is over, so that an idle key regains forward secrecy too.
     pub(crate) fn expire(&self, now: u64) {
-        for ledger in self.0.after("") {
+        for ledger in self.by_key.after("") {
             ledger.escrow.expire(now, ledger.window.load(SeqCst));
         }
     }
 
     fn find(&self, tenant: &str, key: &str) -> Option<Arc<Ledger>> {
-        self.0.find(&name(tenant, key))
+        self.by_key.find(&name(tenant, key))
     }
 }
 
@@ -102,10 +120,16 @@ impl Service {
     pub(crate) fn witness(
         &self,
         context: Context<'_>,
-        request: Witnessed<'_>,
+        request: &Witnessed<'_>,
         reply: Reply,
     ) -> Result<(Reply, Option<Signed>), Refusal> {
         let key = context.tenant.keys.get(request.key)?;
+        // Another key may have taken the name meanwhile, and its rules are not those that count.
+        let same = |before: &Arc<Key>| *before.fingerprint == *key.fingerprint;
+        require(
+            request.before.as_ref().is_some_and(same),
+            Refusal::UnknownKey,
+        )?;
         let receipt = match key.rules.receipts {
             Receipts::Off => None,
             _ => Some(self.receipt(context, &key, request, &reply)?),
@@ -133,26 +157,31 @@ impl Service {
         &self,
         context: Context<'_>,
         key: &Key,
-        request: Witnessed<'_>,
+        request: &Witnessed<'_>,
         reply: &Reply,
     ) -> Result<Signed, Refusal> {
         let endorsed = self.endorsed().ok_or(Refusal::NoEvidence)?;
-        let tenant = &context.tenant.name;
+        let (state, tenant) = (self.state()?, &context.tenant.name);
+        require(!state.ledgers.held.load(SeqCst), Refusal::NotRecorded)?;
         // Without a ledger, receipts were turned off in the course of this handshake.
-        let ledger = self
-            .state()?
+        let ledger = state
             .ledgers
             .find(tenant, request.key)
             .ok_or(Refusal::Busy)?;
         let random = request.hello.get(RANDOM_AT..).and_then(<[u8]>::first_chunk);
         let client_random = *random.ok_or(Refusal::MalformedHello)?;
-        let (transcript, resumed) = match reply {
-            Reply::Handshake(opening, closing) => (&closing.application.hash, opening.resumed),
-            Reply::Signed(signature) => (&signature.hash, false),
+        let (transcript, handshake) = match reply {
+            Reply::Handshake(opening, closing) if opening.resumed => {
+                (&closing.application.hash, Handshake::Resumed)
+            }
+            Reply::Handshake(_, closing) => (&closing.application.hash, Handshake::Full),
+            Reply::Signed(signature) if request.tls12 => (&signature.hash, Handshake::Tls12),
+            Reply::Signed(signature) => (&signature.hash, Handshake::Full),
             _ => return Err(Refusal::Internal),
         };
         let mut receipt = Receipt {
-            position: Position::first(self.random_id()?.0),
+            position: Position::first([0; 16]),
+            service: state.identity.0,
             tenant: tenant.clone(),
             key: request.key.into(),
             spki_hash: sha256(&key.info.spki),
@@ -163,13 +192,16 @@ impl Service {
                 .name
                 .clone(),
             time: context.now,
-            resumed,
+            handshake,
             client_random,
             transcript: transcript.to_vec(),
             escrow: self.escrow(&ledger, context.now, client_random, reply)?,
         };
         let mut position = ledger.position.lock();
-        receipt.position = position.unwrap_or(receipt.position);
+        receipt.position = match *position {
+            Some(next) => next,
+            None => Position::first(self.random_id()?.0),
+        };
         let (body, next) = receipt.encode();
         *position = Some(next);
         drop(position);

@@ -8,6 +8,7 @@ mod tests;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use lurkt_evidence::receipt::Signed;
 use lurkt_proto::{
     CallError, Refusal, limits,
     operate::{Action, Event, Operate, Peer, Turn},
@@ -111,6 +112,7 @@ impl Link {
             if let Some(peer) = turn.peer {
                 self.seat(peer, turn.close);
             }
+            self.record(&instance, turn.receipts).await?;
             self.report(turn.events, started);
             let (wire, deadline) = (&self.entry.wire, self.deadline(self.shared.write_timeout));
             let written = wire
@@ -175,6 +177,21 @@ impl Link {
             }
             _ => End::Unanswered,
         })
+    }
+
+    /// Returns once a turn's receipts are on the disk. It has no deadline, so that a link never
+    /// has those of more than one turn waiting.
+    async fn record(&self, instance: &Arc<Instance>, receipts: Vec<Signed>) -> Result<(), End> {
+        if receipts.is_empty() {
+            return Ok(());
+        }
+        let storing = self.shared.receipts.store(instance, receipts).await;
+        let stored = storing.map_err(|_| End::Service)?.succeeded();
+        if self.entry.wire.guard(None, stored).await? {
+            return Ok(());
+        }
+        self.refuse(Outcome::Refused(Refusal::NotRecorded));
+        Err(End::Service)
     }
 
     /// A peer that is known but turned away is named in the log, and otherwise stays a stranger.

@@ -109,7 +109,7 @@ async fn pauses_between_loads_double_up_to_five_seconds() {
         let state = State::open(dir.path(), &options()).unwrap();
         let instance = Instance::new(state.load().unwrap());
         instance.lose();
-        let shared = Arc::new(Shared::new(state, instance, &options()));
+        let shared = Arc::new(Shared::new(state, instance, &options()).unwrap());
         fs::rename(&root, &away).unwrap();
         let (start, keeper) = (Instant::now(), tokio::spawn(keeper::keep(shared.clone())));
         sleep(Duration::from_millis(repaired)).await;

@@ -37,13 +37,18 @@ impl Live {
     }
 
     /// A server with one worker and no key.
-    pub(crate) async fn with(mut options: Options) -> Self {
+    pub(crate) async fn with(options: Options) -> Self {
+        let workers = NonZeroUsize::MIN;
+        Self::exactly(Options { workers, ..options }).await
+    }
+
+    /// A server with no key.
+    pub(crate) async fn exactly(mut options: Options) -> Self {
         let (folder, operator) = (TempDir::new().unwrap(), Identity::generate().unwrap());
         let state = folder.path().join("state");
         let service = lurkt_server::init(state, &options.protect, operator.public()).unwrap();
         let socket = Address::Unix(folder.path().join("socket"));
         options.listen = vec!["127.0.0.1:0".parse().unwrap(), socket];
-        options.workers = NonZeroUsize::MIN;
         let mut live = Self {
             server: None,
             options,
@@ -62,6 +67,10 @@ impl Live {
 
     pub(crate) async fn stop(&mut self) {
         self.server.take().unwrap().shutdown().await;
+    }
+
+    pub(crate) fn protection(&self) -> lurkt::Protection {
+        self.server.as_ref().unwrap().protection()
     }
 
     pub(crate) fn tcp(&self) -> Address {

@@ -17,6 +17,7 @@ mod memory;
 mod mutation;
 mod peer;
 mod proxy;
+mod receipts;
 mod records;
 mod revocation;
 mod rig;

@@ -31,7 +31,7 @@ pub(crate) struct State {
     pub(crate) ledgers: Ledgers,
     /// Set once the records have been found whole.
     pub(crate) protection: Once<String>,
-    identity: PublicKey,
+    pub(crate) identity: PublicKey,
     tenants: Shards<Tenant>,
     seats: RwLock<BTreeMap<PublicKey, Membership>>,
     journal: Mutex<Journal>,
@@ -92,6 +92,7 @@ impl Service {
             Operate::Stored(stored) => return self.stored(stored).map(Reply::Turn),
             Operate::Unlink(link) => self.state()?.links.forget(link),
             Operate::Tick => self.state()?.ledgers.expire(context.now),
+            Operate::HoldReceipts(hold) => self.state()?.ledgers.hold(hold),
             Operate::Tenants => return Ok(Reply::Names(self.state()?.tenant_names())),
             Operate::Keys { tenant, after } => {
                 let tenant = self.state()?.tenant(tenant).ok_or(Refusal::UnknownTenant)?;

@@ -1,9 +1,18 @@
-//! The Service's signed record of one handshake.
+//! The Service's signed record of each handshake, the files that hold them, and their audit.
 
-use alloc::{string::String, vec::Vec};
+mod audit;
+mod chain;
+mod file;
+
+use alloc::{format, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::{
+    audit::{Audit, Fault, Finding, Head, Report},
+    chain::Chain,
+    file::{EXTENSION, Entry, HEADER, Unreadable, entries},
+};
 use crate::{Claim, Claims, Proof, Refused, Role};
 
 /// One handshake. Receipt files hold it, so its encoding is part of their format.
@@ -11,6 +20,8 @@ use crate::{Claim, Claims, Proof, Refused, Role};
 pub struct Receipt {
     /// Its place in its chain.
     pub position: Position,
+    /// The public key by which members know the Service.
+    pub service: [u8; 32],
     /// The key's tenant.
     pub tenant: String,
     /// The key's name.
@@ -21,12 +32,12 @@ pub struct Receipt {
     pub engine: String,
     /// Milliseconds since the Unix epoch, by the Service's time.
     pub time: u64,
-    /// Whether the handshake was a resumed one.
-    pub resumed: bool,
+    /// Which kind it was.
+    pub handshake: Handshake,
     /// The ClientHello's random, by which a capture of the connection can be found.
     pub client_random: [u8; 32],
-    /// The transcript hash through the server's Finished. Where the Service only signs, it is the
-    /// hash that it signed.
+    /// The transcript hash through the server's Finished. In keyless mode it ends with Certificate,
+    /// and in TLS 1.2 it is the SHA-256 of the randoms and key share that were signed.
     #[serde(with = "serde_bytes")]
     pub transcript: Vec<u8>,
     /// For an accountable key, the connection's secrets, under a key that only the Service has
@@ -42,6 +53,22 @@ impl Receipt {
         let next = self.position.after(&body);
         (body, next)
     }
+
+    /// `TENANT/KEY`.
+    pub fn full_key(&self) -> String {
+        format!("{}/{}", self.tenant, self.key)
+    }
+}
+
+/// A kind of handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Handshake {
+    /// TLS 1.3, with a signature.
+    Full,
+    /// TLS 1.3, with one of the Service's tickets.
+    Resumed,
+    /// TLS 1.2, with a signature.
+    Tls12,
 }
 
 /// Where a chain has come to. A key has one chain for each run of each Service.
