@@ -9,8 +9,9 @@ use serde_json::value::RawValue;
 
 use crate::{
     RootError,
+    file::{about, read},
     intel::Library,
-    quoting::{about, checked, read},
+    quoting::checked,
 };
 
 /// Where the collateral for an SGX or TDX quote comes from. It lasts about 30 days, and is taken

@@ -8,7 +8,7 @@ use lurkt_evidence::Quote;
 
 use crate::{
     RootError,
-    quoting::about,
+    file::about,
     simulated::{Report, TARGET_LEN},
 };
 

@@ -4,9 +4,12 @@
 mod collateral;
 #[cfg(feature = "dcap")]
 mod dcap;
+mod file;
 #[cfg(feature = "dcap")]
 mod intel;
+mod name;
 mod pcrs;
+mod policy_file;
 #[cfg(any(feature = "dcap", feature = "snp"))]
 mod quoting;
 mod root;
@@ -16,7 +19,9 @@ mod tpm;
 #[cfg(any(feature = "dcap", feature = "snp"))]
 mod tsm;
 
+pub use self::name::RootName;
 pub use self::pcrs::Pcrs;
+pub use self::policy_file::{PolicyFileError, load_policy, policy_text};
 pub use self::root::{Root, RootError, TestRoot};
 pub use self::simulated::SimulatedEnclave;
 #[cfg(feature = "tpm")]

@@ -10,7 +10,7 @@ use lurkt_evidence::Quote;
 
 use crate::{
     Root, RootError,
-    quoting::{about, read},
+    file::{about, read},
 };
 
 const REPORTS: &str = "/sys/kernel/config/tsm/report";
