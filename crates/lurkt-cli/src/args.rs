@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, parser::ValueSource};
+use lurkt::attest::Policy;
 
-use crate::{commands::Command, output::Output};
+use crate::{commands::Command, error::Result, output::Output, policy::Expected};
 
 /// Keeps TLS keys for servers elsewhere, which use them only while you allow it.
 #[derive(Parser)]
@@ -32,6 +33,8 @@ pub(crate) struct Global {
     /// Act as this administrator, at the addresses in the file unless --state is given too
     #[arg(long, global = true, env = "LURKT_CREDENTIAL", value_name = "FILE")]
     pub(crate) credential: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) expected: Expected,
     /// Print data as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -42,6 +45,11 @@ pub(crate) struct Global {
 impl Global {
     pub(crate) fn output(&self) -> Output {
         Output { json: self.json }
+    }
+
+    /// What the Service must prove, if anything.
+    pub(crate) fn policy(&self) -> Result<Option<Policy>> {
+        self.expected.policy()
     }
 
     /// The credential, if its addresses say which Service is meant.
@@ -57,6 +65,7 @@ pub(crate) fn parse() -> Cli {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.global.state_is_flag = matches.value_source("state") == Some(ValueSource::CommandLine);
+    cli.global.expected.prefer_flags(&matches);
     cli
 }
 

@@ -55,6 +55,12 @@ fn host(name: &GeneralName<'_>) -> Option<String> {
     }
 }
 
+/// A time in seconds since the Unix epoch, as RFC 3339 writes it.
+pub(crate) fn date_of(seconds: u64) -> String {
+    let time = i64::try_from(seconds).map(OffsetDateTime::from_unix_timestamp);
+    (time.ok().and_then(Result::ok)).map_or_else(|| seconds.to_string(), date)
+}
+
 fn date(time: OffsetDateTime) -> String {
     time.format(&Rfc3339).unwrap_or_else(|_| time.to_string())
 }

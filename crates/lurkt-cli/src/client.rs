@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use lurkt::link::{Connector, Credential, PublicKey, Session};
+use lurkt::{
+    attest::{Claims, Verified},
+    link::{Connector, Credential, PublicKey, Session},
+};
 use lurkt_proto::{
     CallError, KeyInfo, Refusal, Reply, Request,
     admin::Admin,
@@ -21,13 +24,17 @@ use crate::{
 pub(crate) struct Client {
     session: RefCell<Session>,
     service: PublicKey,
+    /// What the Service has proved on this link, if there is a policy.
+    verified: Option<Verified>,
     /// A Service that was started for this command alone.
     private: Option<(Server, Turn)>,
     runtime: Runtime,
 }
 
 impl Client {
+    /// With a policy, nothing but the request for evidence is sent until the Service has met it.
     pub(crate) fn open(global: &Global) -> Result<Self> {
+        let policy = global.policy()?;
         crate::log_to_stderr(LevelFilter::ERROR);
         let runtime = crate::runtime()?;
         let (credential, (session, private)) = match global.remote() {
@@ -43,12 +50,17 @@ impl Client {
                 (credential, runtime.block_on(local(&folder, &connector))?)
             }
         };
-        let client = Self {
+        let mut client = Self {
             session: RefCell::new(session),
             service: credential.service,
+            verified: None,
             private,
             runtime,
         };
+        if let Some(policy) = &policy {
+            let verify = client.session.get_mut().verify(policy);
+            client.verified = Some(client.runtime.block_on(verify)?);
+        }
         match client.status()?.admin {
             true => Ok(client),
             false => {
@@ -64,6 +76,21 @@ impl Client {
 
     pub(crate) fn is_private(&self) -> bool {
         self.private.is_some()
+    }
+
+    /// Whether the Service has met a policy.
+    pub(crate) fn is_verified(&self) -> bool {
+        self.verified.is_some()
+    }
+
+    /// What the Service's evidence says, if it has any.
+    pub(crate) fn claims(&self) -> std::result::Result<Option<Claims>, CallError> {
+        match &self.verified {
+            Some(verified) => Ok(Some(verified.claims().clone())),
+            None => self
+                .runtime
+                .block_on(self.session.borrow_mut().unjudged_claims()),
+        }
     }
 
     /// Makes a call, again and again while the Service is storing another's change.

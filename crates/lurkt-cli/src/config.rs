@@ -8,7 +8,10 @@ use std::{
     str::FromStr,
 };
 
-use lurkt::link::Address;
+use lurkt::{
+    attest::{Expectation, RootName},
+    link::Address,
+};
 use lurkt_host::files;
 use lurkt_proto::{admin::Settings, limits};
 use serde::{Deserialize, Deserializer, de::Error as _};
@@ -27,7 +30,11 @@ pub(crate) struct Config {
     enclave: Option<PathBuf>,
     #[serde(deserialize_with = "within::<_, 1, 1024>")]
     workers: Option<u32>,
-    #[serde(deserialize_with = "metrics")]
+    #[serde(deserialize_with = "parsed")]
+    pub(crate) attest: Option<RootName>,
+    #[serde(deserialize_with = "within::<_, 1, MAX_ATTEST_INTERVAL>")]
+    pub(crate) attest_interval: Option<u32>,
+    #[serde(deserialize_with = "parsed")]
     pub(crate) metrics: Option<Metrics>,
     tickets: Option<Tickets>,
     #[serde(deserialize_with = "within::<_, 0, { 1 << 26 }>")]
@@ -55,6 +62,9 @@ impl Config {
             .flatten()
         {
             *file = path.with_file_name("").join(&file);
+        }
+        if let Some(root) = &mut config.attest {
+            *root = (root.within(&path.with_file_name(""))).map_err(|error| unusable(&error))?;
         }
         match (config.host, &config.enclave, &config.state_passphrase_file) {
             (Some(Host::Isolated), Some(_), _) => {
@@ -125,7 +135,9 @@ fn addresses<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Vec<Add
         .collect()
 }
 
-fn metrics<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Option<Metrics>, D::Error> {
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    input: D,
+) -> std::result::Result<Option<T>, D::Error> {
     String::deserialize(input)?
         .parse()
         .map(Some)
@@ -146,4 +158,6 @@ fn within<'de, D: Deserializer<'de>, const MIN: u32, const MAX: u32>(
     number.map(Some).ok_or_else(advice)
 }
 
+/// Half of the age that a policy accepts by default, which leaves time to try again.
+pub(crate) const MAX_ATTEST_INTERVAL: u32 = Expectation::DEFAULT_MAX_AGE / 2;
 const MAX_FILE: u64 = 1 << 20;

@@ -47,6 +47,7 @@ impl From<CallError> for Error {
             CallError::Refused(Refusal::NotStored) => Exit::NotStored.because(Refusal::NotStored),
             CallError::Refused(Refusal::NotSynced) => Exit::Unreachable.because(Refusal::NotSynced),
             CallError::Refused(refusal) => Exit::Refused.because(refusal),
+            CallError::Unattested(_) => Exit::Failed.because(error),
             other => Exit::Unreachable.because(other),
         }
     }
@@ -66,9 +67,9 @@ impl From<lurkt::link::CredentialError> for Error {
 
 impl From<lurkt_server::Error> for Error {
     fn from(error: lurkt_server::Error) -> Self {
-        use lurkt_server::Error::{Host, Listen, Options};
+        use lurkt_server::Error::{Attest, Host, Listen, Options};
         match error {
-            Host(_) | Listen { .. } => Exit::Failed.because(error),
+            Attest(_) | Host(_) | Listen { .. } => Exit::Failed.because(error),
             Options(_) => Exit::Usage.because(error),
             _ => Exit::State.because(error),
         }
@@ -78,7 +79,7 @@ impl From<lurkt_server::Error> for Error {
 /// The exit codes, which scripts rely on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
-    /// A handshake of `check` failed, or the Service could not be started.
+    /// A handshake of `check` failed, evidence was refused, or the Service could not be started.
     Failed = 1,
     /// The command line is wrong. clap uses the same code.
     Usage = 2,

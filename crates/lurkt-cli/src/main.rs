@@ -4,6 +4,7 @@
 
 mod args;
 mod certificate;
+mod claims;
 mod client;
 mod commands;
 mod config;
@@ -12,6 +13,7 @@ mod error;
 mod folder;
 mod host;
 mod output;
+mod policy;
 mod trust;
 
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use lurkt::link::format_key;
-use lurkt_proto::link::Role;
+use lurkt_proto::{admin::Admin::AddMember, link::Role};
 use serde::Serialize;
 
 use super::member;
@@ -27,7 +27,11 @@ impl Admin {
         let (client, output) = (&Client::open(global)?, global.output());
         match self {
             Self::Add { name, enrolment } => {
-                member::add(client, output, &name, Role::Admin, &enrolment)
+                member::add(client, output, &name, &enrolment, |key| AddMember {
+                    name: &name,
+                    key,
+                    role: Role::Admin,
+                })
             }
             Self::List => {
                 let members = client.members(None)?.into_iter();

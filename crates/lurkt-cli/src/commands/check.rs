@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use lurkt::attest::{ConnectError, Connector, Verified};
 use rustls::{
     AlertDescription, CertificateError, ClientConfig, HandshakeKind, ProtocolVersion,
     crypto::aws_lc_rs, pki_types::ServerName,
@@ -21,9 +22,10 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use crate::{
+    args::Global,
     certificate::Summary,
+    claims::Shown,
     error::{Exit, Result},
-    output::Output,
     trust::Trust,
 };
 
@@ -41,7 +43,8 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(crate) fn run(self, output: Output) -> Result {
+    pub(crate) fn run(self, global: &Global) -> Result {
+        let output = global.output();
         let provider = Arc::new(aws_lc_rs::default_provider());
         let trust = Trust::new(self.ca.as_deref(), provider.clone())?;
         let config = ClientConfig::builder_with_provider(provider)
@@ -50,8 +53,12 @@ impl Check {
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(trust))
             .with_no_client_auth();
+        let visitor = match global.policy()? {
+            Some(policy) => Visitor::Verifying(Connector::new(config, policy)),
+            None => Visitor::Plain(Arc::new(config).into()),
+        };
         let runtime = crate::runtime()?;
-        let outcome = runtime.block_on(self.visit(&Arc::new(config).into()));
+        let outcome = runtime.block_on(self.visit(&visitor));
         // A name lookup that missed the deadline may still be running.
         runtime.shutdown_background();
         match outcome {
@@ -63,9 +70,9 @@ impl Check {
         }
     }
 
-    async fn visit(&self, connector: &TlsConnector) -> std::result::Result<Report, String> {
-        let full = self.handshake(connector).await;
-        let (mut stream, full_ms) =
+    async fn visit(&self, visitor: &Visitor) -> std::result::Result<Report, String> {
+        let full = self.handshake(visitor).await;
+        let (mut stream, verified, full_ms) =
             full.map_err(|cause| format!("the full handshake failed: {cause}"))?;
         let connection = stream.get_ref().1;
         let tls13 = connection.protocol_version() == Some(ProtocolVersion::TLSv1_3);
@@ -80,8 +87,8 @@ impl Check {
         }
         close(stream).await;
 
-        let resumed = self.handshake(connector).await;
-        let (stream, resumed_ms) =
+        let resumed = self.handshake(visitor).await;
+        let (stream, _, resumed_ms) =
             resumed.map_err(|cause| format!("the resumed handshake failed: {cause}"))?;
         if stream.get_ref().1.handshake_kind() != Some(HandshakeKind::Resumed) {
             return Err("the server did not resume: the second handshake was a full one".into());
@@ -96,26 +103,40 @@ impl Check {
             names: leaf.names,
             full_ms,
             resumed_ms,
+            accountable: verified.as_ref().map(Verified::is_accountable),
+            claims: verified.map(|verified| Shown::of(verified.claims())),
         })
     }
 
-    /// A new connection, and the milliseconds that its handshake took.
+    /// A new connection, what its Service has proved, and the milliseconds that its handshake took.
     async fn handshake(
         &self,
-        connector: &TlsConnector,
-    ) -> std::result::Result<(TlsStream<TcpStream>, u128), String> {
+        visitor: &Visitor,
+    ) -> std::result::Result<(TlsStream<TcpStream>, Option<Verified>, u128), String> {
         let name = self.name.as_ref().unwrap_or(&self.target.host).clone();
         let attempt = async {
             let socket = TcpStream::connect(&self.target.address).await;
             let socket = socket.map_err(|error| format!("cannot connect: {error}"))?;
             let _ = socket.set_nodelay(true);
             let start = Instant::now();
-            let stream = connector.connect(name, socket).await.map_err(explain)?;
-            Ok((stream, start.elapsed().as_millis()))
+            let (stream, verified) = match visitor {
+                Visitor::Plain(tls) => (tls.connect(name, socket).await.map_err(explain)?, None),
+                Visitor::Verifying(connector) => match connector.connect(name, socket).await {
+                    Ok((stream, verified)) => (stream, Some(verified)),
+                    Err(ConnectError::Io(error)) => return Err(explain(error)),
+                    Err(refused) => return Err(refused.to_string()),
+                },
+            };
+            Ok((stream, verified, start.elapsed().as_millis()))
         };
         let late = |_| format!("no answer within {} seconds", DEADLINE.as_secs());
         timeout(DEADLINE, attempt).await.map_err(late)?
     }
+}
+
+enum Visitor {
+    Plain(TlsConnector),
+    Verifying(Connector),
 }
 
 #[derive(Serialize)]
@@ -128,11 +149,13 @@ struct Report {
     expires: String,
     full_ms: u128,
     resumed_ms: u128,
+    claims: Option<Shown>,
+    accountable: Option<bool>,
 }
 
 impl Report {
-    fn lines(&self) -> [String; 4] {
-        [
+    fn lines(&self) -> Vec<String> {
+        let mut lines = vec![
             format!("Full handshake: ok in {} ms", self.full_ms),
             format!("Resumed handshake: ok in {} ms", self.resumed_ms),
             format!("TLS {}: {}, {}", self.version, self.suite, self.group),
@@ -141,7 +164,16 @@ impl Report {
                 self.names.join(", "),
                 self.expires
             ),
-        ]
+        ];
+        if let Some(claims) = &self.claims {
+            lines.push("Attestation: the Service met the policy on both connections".to_owned());
+            lines.extend(claims.lines());
+        }
+        if self.accountable == Some(true) {
+            lines
+                .push("Accountable: the key's owner can get these connections' secrets".to_owned());
+        }
+        lines
     }
 }
 

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use clap::{ArgGroup, Subcommand};
 use lurkt::link::format_key;
 use lurkt_proto::{
+    CallError, Reply,
     admin::Admin,
     link::{Grant, Member, Role},
 };
@@ -17,6 +18,7 @@ use crate::{
     enrol::Enrolment,
     error::{Exit, Result},
     output::{Output, or_dash},
+    policy::{Printed, Required},
 };
 
 #[derive(Subcommand)]
@@ -31,10 +33,13 @@ pub(crate) enum Engine {
         #[arg(long, value_name = "N", value_parser = rate)]
         rate: Option<Rate>,
         #[command(flatten)]
+        required: Required,
+        #[command(flatten)]
         enrolment: Enrolment,
     },
-    /// Change an Engine's keys or rate, on its open links too
-    #[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+    /// Change an Engine's keys and rate, or what it must prove, on its open links too
+    #[command(group(ArgGroup::new("change").args(Required::FLAGS).required(true).multiple(true)))]
+    #[command(group(ArgGroup::new("policy_change").args(Required::FLAGS).conflicts_with_all(["keys", "rate"])))]
     Set {
         name: String,
         /// The keys that it may use from now on, or '*'
@@ -43,7 +48,11 @@ pub(crate) enum Engine {
         /// The most handshakes a second, or none
         #[arg(long, value_name = "N", value_parser = rate, group = "change")]
         rate: Option<Rate>,
+        #[command(flatten)]
+        required: Required,
     },
+    /// Show an Engine, and what it must prove
+    Show { name: String },
     /// List the Engines
     List,
     /// Cut an Engine off, at once and for good
@@ -58,20 +67,44 @@ impl Engine {
                 name,
                 keys,
                 rate,
+                required,
                 enrolment,
             } => {
                 let grant = Grant {
                     keys: existing(client, keys)?,
                     rate: rate.and_then(|rate| rate.0),
                 };
-                member::add(client, output, &name, Role::Engine(grant), &enrolment)
+                let (name, policy) = (&name, required.policy()?);
+                member::add(client, output, name, &enrolment, |key| match policy {
+                    Some(policy) => Admin::AddAttestedEngine {
+                        name,
+                        key,
+                        grant,
+                        policy,
+                    },
+                    None => Admin::AddMember {
+                        name,
+                        key,
+                        role: Role::Engine(grant),
+                    },
+                })
             }
-            Self::Set { name, keys, rate } => {
+            Self::Set {
+                name,
+                keys,
+                rate,
+                required,
+            } => {
                 let mut engine = member::find(client, &name, false)?;
                 if engine.revoked {
                     let message =
                         format!("{name} is revoked; add it again with `lurkt engine add`");
                     return Err(Exit::Refused.because(message));
+                }
+                if keys.is_none() && rate.is_none() {
+                    let (name, policy) = (&name, required.policy()?);
+                    client.admin(Admin::SetPolicy { name, policy })?;
+                    return show(client, output, &engine);
                 }
                 if let Role::Engine(grant) = &mut engine.role {
                     if let Some(keys) = keys {
@@ -86,6 +119,7 @@ impl Engine {
                     false => list(output, &[engine]),
                 }
             }
+            Self::Show { name } => show(client, output, &member::find(client, &name, false)?),
             Self::List => list(output, &client.members(None)?),
             Self::Revoke { name } => member::revoke(client, output, &name, false),
         }
@@ -125,6 +159,30 @@ impl<'a> Row<'a> {
             public_key: format_key(member.key),
         })
     }
+}
+
+fn show(client: &Client, output: Output, engine: &Member) -> Result {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        #[serde(flatten)]
+        row: Row<'a>,
+        require: Option<Printed>,
+    }
+    let reply = client.admin(Admin::Policy { name: &engine.name })?;
+    let (Some(row), Reply::Policy(policy)) = (Row::of(engine), reply) else {
+        return Err(CallError::BadReply.into());
+    };
+    let require = policy.map(Printed);
+    let mut lines = vec![
+        format!("Engine {}: {}", row.name, member::state(row.revoked)),
+        format!("Keys: {}", row.keys.join(",")),
+        format!("Rate: {}", or_dash(row.rate)),
+    ];
+    lines.extend(match &require {
+        Some(policy) => policy.lines("Must prove"),
+        None => vec!["Must prove: nothing".to_owned()],
+    });
+    output.show(&Shown { row, require }, lines)
 }
 
 fn list(output: Output, members: &[Member]) -> Result {

@@ -2,21 +2,23 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgAction, Args, Subcommand};
+use clap::{ArgAction, ArgGroup, Args, Subcommand};
 use lurkt_host::{files, x509};
 use lurkt_proto::{
     CallError, KeyInfo, KeyKind, Mode, Reply,
-    admin::{Admin, KeySource},
+    admin::{self, Admin, KeySource, Rules},
 };
 use serde::Serialize;
 use serde_json::json;
 
+use super::rules::{self, NewRules, RuleChange};
 use crate::{
     args::Global,
     certificate::Summary,
     client::Client,
     error::{Error, Exit, Result},
     output::{Output, complain, or_dash, print},
+    policy::Required,
 };
 
 #[derive(Subcommand)]
@@ -52,13 +54,18 @@ pub(crate) enum Key {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Change a key's settings
+    /// Change one of a key's settings
+    #[command(group(ArgGroup::new("change").args(["tls12", "receipts", "accountable"]).args(Required::FLAGS).required(true)))]
     Set {
         name: String,
         /// Whether it also serves TLS 1.2
-        #[arg(long, required = true, action = ArgAction::Set)]
-        tls12: bool,
+        #[arg(long, action = ArgAction::Set)]
+        tls12: Option<bool>,
+        #[command(flatten)]
+        change: RuleChange,
     },
+    /// Show a key and its rules
+    Show { name: String },
     /// List the keys
     List,
     /// Destroy a key
@@ -98,10 +105,26 @@ impl Key {
                     false => output.show(&json!({ "name": name, "csr": pem }), []),
                 }
             }
-            Self::Set { name, tls12 } => {
+            Self::Set {
+                name,
+                tls12: Some(tls12),
+                ..
+            } => {
                 let request = Admin::AllowTls12 { name: &name, tls12 };
-                announce(output, &key_call(&Client::open(global)?, &name, request)?)
+                announce(
+                    output,
+                    &key_call(&Client::open(global)?, &name, request)?,
+                    None,
+                )
             }
+            Self::Set { name, change, .. } => {
+                let (client, name) = (&Client::open(global)?, &name);
+                let rule = change.rule(&rules::fetch(client, name)?)?;
+                let set = client.admin(Admin::SetRule { name, rule });
+                set.map_err(|error| error.about(format!("key {name}")))?;
+                show(client, output, name)
+            }
+            Self::Show { name } => show(&Client::open(global)?, output, &name),
             Self::List => {
                 let keys = Client::open(global)?.keys()?;
                 let rows: Vec<_> = keys.iter().map(Row::of).collect();
@@ -139,7 +162,7 @@ impl Cert {
         let chain = lurkt_keyfile::load_chain(file, &key.spki)
             .map_err(|error| Error::from(error).about(format!("key {name}")))?;
         let key = key_call(&client, name, Admin::InstallChain { name, chain })?;
-        announce(global.output(), &key)
+        announce(global.output(), &key, None)
     }
 }
 
@@ -153,19 +176,35 @@ pub(crate) struct NewKey {
     /// Also serve TLS 1.2, for which the Service only signs
     #[arg(long)]
     tls12: bool,
+    #[command(flatten)]
+    rules: NewRules,
 }
 
 impl NewKey {
     fn add(&self, global: &Global, source: KeySource<'_>, chain: Vec<Vec<u8>>) -> Result {
-        let request = Admin::AddKey {
-            name: &self.name,
-            mode: self.mode,
-            tls12: self.tls12,
-            source,
-            chain,
+        let (name, mode, tls12) = (&self.name, self.mode, self.tls12);
+        let rules = self.rules.rules()?;
+        let request = match rules == Rules::default() {
+            true => Admin::AddKey {
+                name,
+                mode,
+                tls12,
+                source,
+                chain,
+            },
+            false => Admin::AddKeyWith(
+                admin::NewKey {
+                    name,
+                    mode,
+                    tls12,
+                    source,
+                    chain,
+                },
+                rules.clone(),
+            ),
         };
-        let key = key_call(&Client::open(global)?, &self.name, request)?;
-        announce(global.output(), &key)
+        let key = key_call(&Client::open(global)?, name, request)?;
+        announce(global.output(), &key, Some(rules))
     }
 }
 
@@ -217,8 +256,20 @@ fn key_call(client: &Client, name: &str, request: Admin<'_>) -> Result<KeyInfo> 
     key.map_err(|error| error.about(format!("key {name}")))
 }
 
+fn show(client: &Client, output: Output, name: &str) -> Result {
+    let key = key_call(client, name, Admin::Key { name })?;
+    announce(output, &key, Some(rules::fetch(client, name)?))
+}
+
 /// Says what a key is now like.
-fn announce(output: Output, key: &KeyInfo) -> Result {
+fn announce(output: Output, key: &KeyInfo, rules: Option<Rules>) -> Result {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        #[serde(flatten)]
+        row: Row<'a>,
+        #[serde(flatten)]
+        rules: Option<rules::Shown>,
+    }
     if let Some(problem) = leaf(key).and_then(|leaf| leaf.out_of_date()) {
         complain("warning", &format!("{problem}, so clients will refuse it"));
     }
@@ -233,7 +284,10 @@ fn announce(output: Output, key: &KeyInfo) -> Result {
         "Key {name}: {}, {} mode, TLS {versions}",
         key.kind, key.mode
     );
-    output.show(&row, [key, certificate])
+    let rules = rules.map(rules::Shown::of);
+    let mut lines = vec![key, certificate];
+    lines.extend(rules.iter().flat_map(rules::Shown::lines));
+    output.show(&Shown { row, rules }, lines)
 }
 
 fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {

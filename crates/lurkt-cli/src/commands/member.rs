@@ -2,7 +2,7 @@
 
 use lurkt_proto::{
     admin::Admin,
-    link::{Member, Role},
+    link::{Member, PublicKey, Role},
 };
 use serde_json::json;
 
@@ -13,15 +13,16 @@ use crate::{
     output::Output,
 };
 
-pub(super) fn add(
+/// `request` adds the member that has a given key.
+pub(super) fn add<'a>(
     client: &Client,
     output: Output,
     name: &str,
-    role: Role,
     enrolment: &Enrolment,
+    request: impl FnOnce(PublicKey) -> Admin<'a>,
 ) -> Result {
     enrolment.enrol(name, client.service(), output, |key| {
-        let added = client.admin(Admin::AddMember { name, key, role });
+        let added = client.admin(request(key));
         added.map(drop).map_err(|error| error.about(name))
     })
 }

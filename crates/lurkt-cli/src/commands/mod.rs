@@ -1,12 +1,14 @@
 //! The commands, one file for each family.
 
 mod admin;
+mod attest;
 mod check;
 mod engine;
 mod init;
 mod key;
 mod member;
 mod reseal;
+mod rules;
 mod serve;
 mod status;
 mod tenant;
@@ -22,7 +24,7 @@ use crate::{
     args::{Cli, Global},
     config::Config,
     enrol::{new_identity, write_new},
-    error::Result,
+    error::{Exit, Result},
     output::{Output, print},
 };
 
@@ -53,6 +55,9 @@ pub(crate) enum Command {
     Status,
     /// Make a full and a resumed handshake with a server
     Check(check::Check),
+    /// Look at evidence
+    #[command(subcommand)]
+    Attest(attest::Attest),
     /// Make a key for an Engine or administrator, and print its public half
     Keygen {
         /// The private key file to write, which must not exist
@@ -69,6 +74,11 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result {
         let output = global.output();
+        if global.expected.is_flag && self.meets_no_evidence() {
+            return Err(Exit::Usage.because(
+                "this command verifies no evidence; leave out --expect and --policy (for Engines' evidence, see `lurkt engine add --require`)",
+            ));
+        }
         match self {
             Self::Init(command) => command.run(global),
             Self::Reseal(command) => command.run(global),
@@ -79,7 +89,8 @@ impl Command {
             Self::Admin(command) => command.run(global),
             Self::Tenant(command) => command.run(global),
             Self::Status => status::run(global),
-            Self::Check(command) => command.run(output),
+            Self::Check(command) => command.run(global),
+            Self::Attest(command) => command.run(global),
             Self::Keygen { out } => keygen(output, &out),
             Self::Config(ConfigCommand::Check { file }) => {
                 Config::load(&file)?;
@@ -94,6 +105,18 @@ impl Command {
                 print(&String::from_utf8_lossy(&script))
             }
         }
+    }
+
+    fn meets_no_evidence(&self) -> bool {
+        matches!(
+            self,
+            Self::Init(_)
+                | Self::Reseal(_)
+                | Self::Serve(_)
+                | Self::Keygen { .. }
+                | Self::Config(_)
+                | Self::Completions { .. }
+        )
     }
 }
 

@@ -3,9 +3,10 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
+    time::Duration,
 };
 
-use lurkt::link::Address;
+use lurkt::{attest::RootName, link::Address};
 use lurkt_server::{
     Error::{Listen, Locked},
     Options, Server,
@@ -19,7 +20,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{
     args::Global,
-    config::{Config, Metrics},
+    config::{Config, MAX_ATTEST_INTERVAL, Metrics},
     error::{Exit, Result},
     folder::{Folder, HANDOVER, Patience},
     host::Placement,
@@ -33,6 +34,12 @@ pub(crate) struct Serve {
     listen: Vec<Address>,
     #[command(flatten)]
     placement: Placement,
+    /// Attest the Service with this root of trust: tpm, tpm:ADDRESS, sgx, tdx or snp
+    #[arg(long, value_name = "ROOT")]
+    attest: Option<RootName>,
+    /// Seconds between its quotes [default: 600]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_ATTEST_INTERVAL)))]
+    attest_interval: Option<u32>,
     /// Where to serve /metrics and /health, or off [default: 127.0.0.1:9743, or else a free port]
     #[arg(long, value_name = "ADDR")]
     metrics: Option<Metrics>,
@@ -64,12 +71,20 @@ impl Serve {
             .or(config.placement())
             .or(folder.placement()?);
         let metrics = self.metrics.or(config.metrics);
+        let attest = self.attest.or(config.attest.clone());
+        let interval = self.attest_interval.or(config.attest_interval);
+        if interval.is_some() && attest.is_none() {
+            return Err(Exit::Usage.because("an interval between quotes needs --attest ROOT"));
+        }
         let base = folder.reopening(&placement)?;
         let options = Options {
             listen,
             settings: config.settings(),
             workers: config.workers().unwrap_or(base.workers),
             metrics: metrics.map_or(Some(DEFAULT_METRICS), |metrics| metrics.0),
+            attest: attest.as_ref().map(RootName::root),
+            attest_interval: interval
+                .map_or(base.attest_interval, |it| Duration::from_secs(it.into())),
             ..base
         };
 
@@ -84,7 +99,7 @@ impl Serve {
             // A full disk must not keep the Service from serving.
             let noted = [
                 folder.remember(&placement),
-                announce(global.output(), &folder, &server),
+                announce(global.output(), &folder, &server, attest.as_ref()),
             ];
             for error in noted.into_iter().filter_map(Result::err) {
                 tracing::warn!("{error}");
@@ -124,7 +139,8 @@ async fn start(
     }
 }
 
-fn announce(output: Output, folder: &Folder, server: &Server) -> Result {
+fn announce(output: Output, folder: &Folder, server: &Server, attest: Option<&RootName>) -> Result {
+    let attest = attest.map(RootName::to_string);
     let listen: Vec<_> = server.addresses().iter().map(Address::to_string).collect();
     let (metrics, protection) = (server.metrics_address(), server.protection().to_string());
     let at_rest = folder.at_rest()?;
@@ -137,9 +153,10 @@ fn announce(output: Output, folder: &Folder, server: &Server) -> Result {
             format!("Metrics: http://{address}/metrics")
         }),
         format!("State: {}, {at_rest}", folder.path.display()),
+        format!("Attestation: {}", attest.as_deref().unwrap_or("off")),
         format!("Key protection: {protection}"),
     ]);
-    let data = json!({ "listen": listen, "metrics": metrics, "at_rest": at_rest, "protection": protection });
+    let data = json!({ "listen": listen, "metrics": metrics, "at_rest": at_rest, "attest": attest, "protection": protection });
     output.show(&data, lines)
 }
 

@@ -1,10 +1,11 @@
 //! `lurkt status`.
 
 use lurkt::link::format_key;
+use lurkt_proto::CallError;
 use serde::Serialize;
 
 use super::{key, member};
-use crate::{args::Global, client::Client, error::Result, folder::Folder};
+use crate::{args::Global, claims::Shown, client::Client, error::Result, folder::Folder};
 
 pub(super) fn run(global: &Global) -> Result {
     let (mut report, mut can_ask) = (
@@ -28,7 +29,8 @@ pub(super) fn run(global: &Global) -> Result {
         report.running = crate::runtime()?.block_on(probe)?;
         can_ask = global.credential.is_some() || folder.operator().exists();
     }
-    if report.running && can_ask {
+    // A Service that cannot be asked must not seem to meet a policy.
+    if (report.running && can_ask) || global.policy()?.is_some() {
         let client = Client::open(global)?;
         report.service_key = format_key(client.service());
         report.running = !client.is_private();
@@ -64,6 +66,7 @@ impl Report {
         if let Some(live) = &self.live {
             lines.extend([
                 format!("Key protection, as its host reports: {}", live.protection),
+                format!("Attestation: {}", live.attestation.words()),
                 format!("You: {}, of the tenant {}", live.admin, live.tenant),
                 format!("Keys: {}", live.keys),
                 format!("Engines: {}", live.engines),
@@ -82,6 +85,7 @@ impl Report {
 #[derive(Serialize)]
 struct Live {
     protection: String,
+    attestation: Attestation,
     tenant: String,
     admin: String,
     keys: usize,
@@ -94,6 +98,7 @@ impl Live {
         let (status, keys) = (client.status()?, client.keys()?);
         Ok(Self {
             protection: status.protection,
+            attestation: Attestation::fetch(client)?,
             tenant: status.tenant,
             admin: status.name,
             keys: keys.len(),
@@ -104,5 +109,47 @@ impl Live {
                 .map(|leaf| leaf.expires())
                 .min(),
         })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+enum Attestation {
+    Off,
+    /// Its quote or its proof does not verify here.
+    Invalid {
+        reason: String,
+    },
+    Unjudged {
+        claims: Shown,
+    },
+    Verified {
+        claims: Shown,
+    },
+}
+
+impl Attestation {
+    fn fetch(client: &Client) -> Result<Self> {
+        Ok(match client.claims().map(|it| it.as_ref().map(Shown::of)) {
+            Ok(None) => Self::Off,
+            Ok(Some(claims)) if client.is_verified() => Self::Verified { claims },
+            Ok(Some(claims)) => Self::Unjudged { claims },
+            Err(CallError::Unattested(refused)) => Self::Invalid {
+                reason: refused.to_string(),
+            },
+            Err(error) => return Err(error.into()),
+        })
+    }
+
+    fn words(&self) -> String {
+        match self {
+            Self::Off => "off".to_owned(),
+            Self::Invalid { reason } => format!("on, but {reason}"),
+            Self::Unjudged { claims } => format!(
+                "it claims {}; judge that with --expect or --policy",
+                claims.summary()
+            ),
+            Self::Verified { claims } => format!("verified, {}", claims.summary()),
+        }
     }
 }

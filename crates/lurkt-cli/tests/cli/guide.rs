@@ -1,6 +1,7 @@
-//! Runs the `sh` blocks of the operator's guide, in order.
+//! Runs the `sh` blocks of the guides, in order.
 //!
-//! Ports become free ones, `file_server` is an Engine in this process, and `certbot` is a stand-in.
+//! Ports become free ones, `file_server` is an Engine in this process, `swtpm` is started by the
+//! test kit, and `certbot` is a stand-in.
 
 use std::{
     collections::HashMap,
@@ -10,27 +11,51 @@ use std::{
     process::{Command, Output},
 };
 
+use lurkt::attest::{Attester, RootName, load_policy};
+use lurkt_testkit::Swtpm;
+
 use crate::support::{Authority, Engine, LURKT, Serving, Site, eventually, text};
 
 #[test]
 fn the_operators_guide_works() {
-    let guide = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operating.md");
-    let guide = fs::read_to_string(guide).unwrap().replace("\\\n", "");
-    let blocks = guide
-        .split("```")
-        .filter_map(|block| block.strip_prefix("sh\n"));
-    let mut reader = Reader::new();
-    for line in blocks.flat_map(str::lines).filter(|line| !line.is_empty()) {
-        println!("$ {line}");
-        reader.follow(line);
-    }
+    let reader = Reader::read("operating.md");
     assert_eq!(reader.checked_years, [FIRST_YEAR + 1, FIRST_YEAR + 2]);
-    assert!(reader.saw_revocation);
+    reader.assert_refusals(&[(1, "handshake failed")]);
+}
+
+#[test]
+#[cfg(feature = "tpm")]
+#[ignore = "needs swtpm, tpm2-tools and openssl"]
+fn the_attestation_guide_works() {
+    Reader::read("attestation.md").assert_refusals(&[
+        (1, "the measurement differs"),
+        (1, "PCR 11: expected"),
+        (1, "PCR 11: expected"),
+        (6, "PCR 7"),
+    ]);
+}
+
+#[test]
+fn the_policy_in_the_attestation_guide_loads() {
+    let site = Site::empty();
+    site.write("policy.toml", blocks("attestation.md", "toml"));
+    let policy = load_policy(site.path("policy.toml")).unwrap();
+    assert_eq!(policy.expectations().len(), 2);
+}
+
+/// A guide's blocks in one language, with continued lines joined.
+fn blocks(guide: &str, language: &str) -> String {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
+    let guide = fs::read_to_string(docs.join(guide)).unwrap();
+    let blocks = guide.split("```");
+    let blocks = blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    blocks.collect::<String>().replace("\\\n", "")
 }
 
 struct Reader {
     engines: Vec<Engine>,
     services: Vec<Serving>,
+    tpm: Option<Swtpm>,
     site: Site,
     authority: Authority,
     exports: String,
@@ -39,10 +64,31 @@ struct Reader {
     /// When the newest certificate ends. Each one lasts a year longer.
     year: i32,
     checked_years: Vec<i32>,
-    saw_revocation: bool,
+    /// Whether the line before was a `sleep`, in place of which the next one is tried again.
+    waiting: bool,
+    /// What the lines that start with `!` gave.
+    refusals: Vec<Output>,
 }
 
 impl Reader {
+    fn read(guide: &str) -> Self {
+        let mut reader = Self::new();
+        for line in blocks(guide, "sh").lines().filter(|line| !line.is_empty()) {
+            println!("$ {line}");
+            reader.follow(line);
+        }
+        reader
+    }
+
+    /// Each refusal's exit code, and a part of its message.
+    fn assert_refusals(&self, expected: &[(i32, &str)]) {
+        assert_eq!(self.refusals.len(), expected.len());
+        for (output, (code, mention)) in self.refusals.iter().zip(expected) {
+            assert_eq!(output.status.code(), Some(*code), "{output:?}");
+            assert!(text(&output.stderr).contains(mention), "{output:?}");
+        }
+    }
+
     fn new() -> Self {
         let (site, authority) = (Site::empty(), Authority::new());
         site.write("roots.pem", authority.pem());
@@ -51,29 +97,38 @@ impl Reader {
         Self {
             engines: Vec::new(),
             services: Vec::new(),
+            tpm: None,
             site,
             authority,
             exports: String::new(),
             addresses: HashMap::new(),
             year: FIRST_YEAR,
             checked_years: Vec::new(),
-            saw_revocation: false,
+            waiting: false,
+            refusals: Vec::new(),
         }
     }
 
     fn follow(&mut self, line: &str) {
         if line.starts_with("export ") {
-            self.exports += &format!("{line}\n");
+            let tcti = self.tpm.as_ref().map(Swtpm::tcti).unwrap_or_default();
+            self.exports += &format!("{line}\n").replace(GUIDES_TPM, &tcti);
+        } else if line.starts_with("swtpm ") {
+            self.tpm = Some(Swtpm::start());
+        } else if line.starts_with("sleep ") {
+            self.waiting = true;
         } else if let Some(line) = line.strip_suffix(" &") {
             self.start(line);
-        } else if line.starts_with("lurkt check ") {
+        } else if line.starts_with("lurkt check ") && self.year > FIRST_YEAR {
             let expiry = format!("until {}-01-01", self.year);
             eventually(|| text(&self.run(line).stdout).contains(&expiry));
             self.checked_years.push(self.year);
             self.checked_years.dedup();
         } else if let Some(line) = line.strip_prefix("! ") {
-            assert_eq!(self.run(line).status.code(), Some(1));
-            self.saw_revocation = true;
+            if std::mem::take(&mut self.waiting) {
+                eventually(|| !self.run(line).status.success());
+            }
+            self.refusals.push(self.run(line));
         } else {
             let output = self.run(line);
             assert!(output.status.success(), "{}", text(&output.stderr));
@@ -84,7 +139,7 @@ impl Reader {
     fn start(&mut self, line: &str) {
         let listen = value(line, "--listen");
         let real = if line.starts_with("file_server ") {
-            let engine = Engine::start(&self.site.path(value(line, "--service")));
+            let engine = self.engine(line);
             self.engines.push_mut(engine).address.to_string()
         } else {
             let line = format!("exec {}", line.replace(listen, "127.0.0.1:0"));
@@ -92,6 +147,19 @@ impl Reader {
             self.services.push_mut(service).address().to_owned()
         };
         self.addresses.insert(listen.to_owned(), real);
+    }
+
+    fn engine(&self, line: &str) -> Engine {
+        let line = &text(&self.shell(&format!("echo {line}")).output().unwrap().stdout);
+        let mut remote = Engine::remote(&self.site.path(value(line, "--service")));
+        if line.contains("--policy") {
+            remote = remote.expect(load_policy(self.site.path(value(line, "--policy"))).unwrap());
+        }
+        if line.contains("--attest") {
+            let root: RootName = value(line, "--attest").parse().unwrap();
+            remote = remote.attest(Attester::start(root.root()).unwrap());
+        }
+        Engine::of(remote)
     }
 
     /// Every address must be that of a server which this test started.
@@ -146,3 +214,4 @@ fn value<'a>(line: &'a str, flag: &str) -> &'a str {
 }
 
 const FIRST_YEAR: i32 = 2100;
+const GUIDES_TPM: &str = "swtpm:host=127.0.0.1,port=2321";

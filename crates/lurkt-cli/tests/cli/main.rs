@@ -1,5 +1,6 @@
 //! Runs the built binary as an operator would.
 
+mod attest;
 mod check;
 mod config;
 mod durability;

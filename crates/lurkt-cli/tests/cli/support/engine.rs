@@ -2,6 +2,7 @@
 
 use std::{io, net::SocketAddr, path::Path, sync::Arc};
 
+use lurkt::{Remote, link::Credential};
 use rustls::ServerConfig;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -16,7 +17,15 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn start(credential: &Path) -> Self {
-        let service = lurkt::Service::remote(credential).unwrap();
+        Self::of(Self::remote(credential))
+    }
+
+    pub(crate) fn remote(credential: &Path) -> Remote {
+        Remote::new(Credential::load(credential).unwrap())
+    }
+
+    pub(crate) fn of(remote: Remote) -> Self {
+        let service = remote.start().unwrap();
         let config = service.config_builder().with_no_client_auth();
         let acceptor = service
             .acceptor(config.with_cert_resolver(service.resolver()))
