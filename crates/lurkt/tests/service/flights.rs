@@ -195,6 +195,6 @@ fn a_handshake_issues_few_tickets(host: TestHost) {
     }
     for count in [0, 1, limits::TICKETS] {
         let (_, closing) = rig.handshake(&rig.call("active").but(|call| call.tickets = count));
-        assert_eq!(closing.tickets.issued.len(), count.into());
+        assert_eq!(closing.tickets.issued.len(), usize::from(count));
     }
 }
