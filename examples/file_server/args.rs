@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::{Parser, ValueEnum};
 use lurkt::Mode;
+use lurkt::attest::{Policy, RootName, load_policy};
 
 /// Serves a folder over HTTPS without holding the TLS key.
 #[derive(Parser)]
@@ -40,8 +41,20 @@ pub(crate) struct Args {
     pub(crate) hsts: bool,
 
     /// Use a Service that `lurkt serve` runs, given the file that `lurkt engine add` wrote
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["cert", "key", "mode", "tls12", "host", "enclave", "sealed"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = NOT_REMOTE)]
     pub(crate) service: Option<PathBuf>,
+
+    /// Use that Service only while it proves this measurement
+    #[arg(long, value_name = "KIND:MEASUREMENT", requires = "service", conflicts_with_all = NOT_REMOTE)]
+    expect: Option<Policy>,
+
+    /// Use that Service only while its evidence meets the policy in this file
+    #[arg(long, value_name = "FILE", requires = "service", conflicts_with = "expect", conflicts_with_all = NOT_REMOTE)]
+    policy: Option<PathBuf>,
+
+    /// Attest the Service to clients, or with --service this machine to the Service: tpm, sgx, tdx or snp
+    #[arg(long, value_name = "ROOT")]
+    pub(crate) attest: Option<RootName>,
 
     /// Where the Service runs
     #[arg(long, value_enum, default_value_t = Host::Isolated)]
@@ -56,7 +69,7 @@ pub(crate) struct Args {
     pub(crate) sealed: Option<PathBuf>,
 
     /// Use plain rustls with the key in this process, as a baseline
-    #[arg(long, conflicts_with_all = ["mode", "tls12", "service", "host", "enclave"])]
+    #[arg(long, conflicts_with_all = ["mode", "tls12", "service", "host", "enclave", "attest"])]
     pub(crate) local_key: bool,
 }
 
@@ -80,6 +93,12 @@ impl Args {
         })
     }
 
+    /// What a remote Service must prove, if anything.
+    pub(crate) fn policy(&self) -> Result<Option<Policy>> {
+        let file = self.policy.as_ref().map(load_policy).transpose()?;
+        Ok(file.or(self.expect.clone()))
+    }
+
     /// The certificate file and the key file, if they were given.
     pub(crate) fn key_files(&self) -> Option<(&Path, &Path)> {
         self.cert.as_deref().zip(self.key.as_deref())
@@ -97,5 +116,17 @@ enum Host {
     /// In Intel's SGX simulator, which protects nothing
     SgxSim,
 }
+
+/// The flags that make no sense with a remote Service.
+const NOT_REMOTE: [&str; 8] = [
+    "cert",
+    "key",
+    "mode",
+    "tls12",
+    "host",
+    "enclave",
+    "sealed",
+    "local_key",
+];
 
 const DEMO_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/file_server/demo");

@@ -1,11 +1,14 @@
 //! TLS through lurkt, or through plain rustls for comparison.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lurkt::{Key, KeyKind, Service};
+use lurkt::attest::Attester;
+use lurkt::link::Credential;
+use lurkt::{Key, KeyKind, Remote, Service};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -36,7 +39,7 @@ impl Tls {
 
     fn with_service(args: &Args) -> Result<Self> {
         let service = match &args.service {
-            Some(credential) => Service::remote(credential)?,
+            Some(credential) => remote_service(credential, args)?,
             None => local_service(args)?,
         };
 
@@ -102,6 +105,18 @@ impl Acceptor {
     }
 }
 
+/// Without attestation, `Service::remote(credential)` does all of this.
+fn remote_service(credential: &Path, args: &Args) -> Result<Service> {
+    let mut remote = Remote::new(Credential::load(credential)?);
+    if let Some(policy) = args.policy()? {
+        remote = remote.expect(policy);
+    }
+    if let Some(name) = &args.attest {
+        remote = remote.attest(Attester::start(name.root())?);
+    }
+    Ok(remote.start()?)
+}
+
 fn local_service(args: &Args) -> Result<Service> {
     let key = match args.key_files() {
         Some((cert, key)) => Key::files(cert, key),
@@ -109,7 +124,11 @@ fn local_service(args: &Args) -> Result<Service> {
     };
     let key = args.sealed.iter().fold(key, Key::sealed).mode(args.mode);
     let key = if args.tls12 { key.tls12() } else { key };
-    Ok(Service::builder().host(args.host()?).key(key).start()?)
+    let service = Service::builder().host(args.host()?).key(key).start()?;
+    if let Some(name) = &args.attest {
+        service.attest(name.root())?;
+    }
+    Ok(service)
 }
 
 const DEMO_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];

@@ -25,6 +25,17 @@ async fn serves_the_demo_on_every_host_in_every_mode() {
 }
 
 #[tokio::test]
+async fn attests_its_own_service_to_clients_that_ask() {
+    let root = format!("test:{}", "aa".repeat(32));
+    let server = Server::start(file_server().args(["--attest", &root])).await;
+    assert_serves_demo(&server).await;
+    for protocol in Protocol::ALL {
+        let verified = Client::new(&server, protocol).verify(&root).await;
+        assert_eq!(verified.claims().measured().measurement, [0xaa; 32]);
+    }
+}
+
+#[tokio::test]
 async fn says_that_nothing_protects_a_local_key() {
     let server = Server::start(file_server().arg("--local-key")).await;
     assert_serves_demo(&server).await;

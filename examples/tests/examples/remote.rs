@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use lurkt::attest::RootName;
 use lurkt::link::{Credential, Identity, PrivateHalf, Session};
 use lurkt_proto::admin::{Admin, KeySource};
 use lurkt_proto::link::{Grant, Role};
@@ -13,11 +14,22 @@ use crate::support::{Client, Protocol, Server, eventually, file_server};
 
 #[tokio::test]
 async fn starts_without_keys_and_serves_until_it_is_revoked() {
+    serve_until_revoked(false).await;
+}
+
+#[tokio::test]
+async fn exchanges_evidence_with_its_service() {
+    serve_until_revoked(true).await;
+}
+
+async fn serve_until_revoked(attested: bool) {
+    let [service_root, engine_root] = ["aa", "ee"].map(|byte| format!("test:{}", byte.repeat(32)));
     let state = TempDir::new().unwrap();
     let [operator, engine] = [(); 2].map(|()| Identity::generate().unwrap());
     let service = lurkt_server::init(&state, &Protect::Nothing, operator.public()).unwrap();
     let options = Options {
         listen: vec!["127.0.0.1:0".parse().unwrap()],
+        attest: attested.then(|| service_root.parse::<RootName>().unwrap().root()),
         ..Options::default()
     };
     let host = lurkt_server::Server::start(&state, options).await.unwrap();
@@ -45,7 +57,21 @@ async fn starts_without_keys_and_serves_until_it_is_revoked() {
     let file = state.path().join("edge.toml");
     let text = Credential::text(host.addresses(), service, PrivateHalf::Inline(&engine));
     fs::write(&file, text.unwrap()).unwrap();
-    let server = Server::start(file_server().arg("--service").arg(file)).await;
+    let mut command = file_server();
+    command.arg("--service").arg(&file);
+    if attested {
+        let policy = Some(engine_root.parse().unwrap());
+        administer(Admin::SetPolicy { name, policy }).await;
+        command.args(["--attest", &engine_root, "--expect", &service_root]);
+
+        let mut wrong = file_server();
+        wrong.arg("--service").arg(&file);
+        wrong.args(["--attest", &engine_root, "--expect", &engine_root]);
+        let output = eventually(wrong.kill_on_drop(true).output()).await.unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains("the measurement differs"), "{message}");
+    }
+    let server = Server::start(&mut command).await;
     assert!(server.printed("Key protection").contains("remote"));
 
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();

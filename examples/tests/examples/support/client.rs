@@ -8,6 +8,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use lurkt::attest::{Connector, Verified};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -60,6 +61,15 @@ impl Client {
     pub(crate) fn tls12(server: &Server) -> Self {
         let provider = aws_lc_rs::default_provider();
         Self::build(server, Protocol::Http1, provider, &rustls::version::TLS12)
+    }
+
+    /// Makes a connection on which the Service must prove `expect`.
+    pub(crate) async fn verify(&self, expect: &str) -> Verified {
+        let config = ClientConfig::clone(self.connector.config());
+        let connector = Connector::new(config, expect.parse().unwrap());
+        let socket = TcpStream::connect(self.address).await.unwrap();
+        let connect = connector.connect("localhost".try_into().unwrap(), socket);
+        eventually(connect).await.unwrap().1
     }
 
     fn build(
