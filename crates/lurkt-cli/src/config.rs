@@ -3,7 +3,7 @@
 use std::{
     fmt::Display,
     net::SocketAddr,
-    num::NonZeroUsize,
+    num::{NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -41,6 +41,7 @@ pub(crate) struct Config {
     ticket_capacity: Option<u32>,
     #[serde(deserialize_with = "within::<_, 1, { limits::TICKET_LIFETIME }>")]
     ticket_lifetime: Option<u32>,
+    pub(crate) receipts_size: Option<NonZeroU64>,
     pub(crate) state_passphrase_file: Option<PathBuf>,
 }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod attest;
+mod audit;
 mod check;
 mod engine;
 mod init;
@@ -51,6 +52,9 @@ pub(crate) enum Command {
     /// Manage tenants, each with keys and Engines of its own
     #[command(subcommand)]
     Tenant(tenant::Tenant),
+    /// Check a key's receipts, or recover its handshakes' secrets
+    #[command(subcommand)]
+    Audit(audit::Audit),
     /// Say whether the Service is running, and what protects the keys
     Status,
     /// Make a full and a resumed handshake with a server
@@ -88,6 +92,7 @@ impl Command {
             Self::Engine(command) => command.run(global),
             Self::Admin(command) => command.run(global),
             Self::Tenant(command) => command.run(global),
+            Self::Audit(command) => command.run(global),
             Self::Status => status::run(global),
             Self::Check(command) => command.run(global),
             Self::Attest(command) => command.run(global),

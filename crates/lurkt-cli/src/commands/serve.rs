@@ -85,6 +85,7 @@ impl Serve {
             attest: attest.as_ref().map(RootName::root),
             attest_interval: interval
                 .map_or(base.attest_interval, |it| Duration::from_secs(it.into())),
+            receipts_size: config.receipts_size.map_or(base.receipts_size, u64::from),
             ..base
         };
 

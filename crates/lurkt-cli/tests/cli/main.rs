@@ -1,6 +1,7 @@
 //! Runs the built binary as an operator would.
 
 mod attest;
+mod audit;
 mod check;
 mod config;
 mod durability;
