@@ -64,6 +64,11 @@ impl Attest {
 
 fn of_this_machine(root: &RootName, global: &Global) -> Result<Claims> {
     let policy = global.policy()?;
+    if root.root().target().is_ok_and(|target| target.is_some()) {
+        return Err(Exit::Usage.because(format!(
+            "only a running enclave can be quoted; serve it with --attest {root}, and leave out --root"
+        )));
+    }
     let attester = Attester::start(root.root()).map_err(|error| Exit::Failed.because(error))?;
     let claims = attester.evidence().verify(now()).and_then(|claims| {
         policy.map_or(Ok(()), |policy| policy.check(&claims, now()))?;

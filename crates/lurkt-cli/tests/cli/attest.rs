@@ -75,6 +75,7 @@ fn a_service_without_evidence_meets_no_policy() {
     assert_eq!(site.json("status")["attestation"]["state"], "off");
     site.fails(&format!("key list {expect}"), 1, "--attest");
     site.fails("attest show", 1, "does not attest");
+    site.fails("attest show --root sgx-sim", 2, "running enclave");
     let engine = Engine::start(&site.add_engine("edge", &server));
     let check = format!("check {} --ca ca.pem {expect}", engine.address);
     site.fails(&check, 1, "evidence is missing");
