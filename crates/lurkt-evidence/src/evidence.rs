@@ -70,7 +70,7 @@ pub struct Quote {
 }
 
 impl Quote {
-    /// The most bytes in a quote with its support. Intel's, the largest, take about half of it.
+    /// The most bytes in a quote with its support. Intel's, the largest, take about 15 KiB.
     pub const MAX_LEN: usize = 56 * 1024;
 
     /// An unsigned quote of [`Kind::Test`], which claims whatever it is told to.

@@ -62,13 +62,29 @@ impl Proof {
 
     /// Checks that the key of `claims` made this proof, in `role`, for `binding`.
     pub fn check(&self, claims: &Claims, role: Role, binding: &Binding) -> Result<(), Refused> {
+        self.check_with(claims, role, binding, |key, message, signature| {
+            let key = UnparsedPublicKey::new(&ED25519, key);
+            key.verify(message, signature).is_ok()
+        })
+    }
+
+    /// As [`Self::check`], on another library's Ed25519, which is given the key, the message and
+    /// the signature.
+    pub fn check_with(
+        &self,
+        claims: &Claims,
+        role: Role,
+        binding: &Binding,
+        verifies: impl FnOnce(&[u8], &[u8], &[u8]) -> bool,
+    ) -> Result<(), Refused> {
         if self.signer != claims.subject().key {
             return Err(Claim::Binding.because("the proof is by a key that was not quoted"));
         }
         let message = Self::message(role, binding, self.accountable);
-        UnparsedPublicKey::new(&ED25519, self.signer.0)
-            .verify(&message, &self.signature)
-            .map_err(|_| Claim::Binding.because("it was relayed, replayed or changed"))
+        match verifies(&self.signer.0, &message, &self.signature) {
+            true => Ok(()),
+            false => Err(Claim::Binding.because("it was relayed, replayed or changed")),
+        }
     }
 }
 

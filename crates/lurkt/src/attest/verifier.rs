@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use lurkt_evidence::{
     AttestationKey, Binding, Claim, Claims, Evidence, Policy, Presentation, Refused, Role,
 };
@@ -78,7 +79,7 @@ impl Verifier {
                 (known.claims.clone(), None)
             }
         };
-        proof.check(&claims, role, binding)?;
+        proof.check_with(&claims, role, binding, verifies)?;
         let accountable = proof.accountable;
         let verified = Verified {
             claims,
@@ -111,6 +112,12 @@ impl fmt::Debug for Verifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Verifier").field(&self.0.policy).finish()
     }
+}
+
+/// This is most of what attestation costs a client, and aws-lc-rs does it faster than ring.
+fn verifies(key: &[u8], message: &[u8], signature: &[u8]) -> bool {
+    let key = UnparsedPublicKey::new(&ED25519, key);
+    key.verify(message, signature).is_ok()
 }
 
 /// At most 56 MiB of quotes, all of which the policy has accepted.
