@@ -128,7 +128,7 @@ impl Inner {
     {
         let mut stream = self.handshake(io, unchanged, true).await?;
         let bound = binding(stream.get_ref().1, Role::Client)?;
-        let theirs = preamble::read(&mut stream).await?;
+        let theirs = preamble::read::<AcceptError>(&mut stream).await?;
         Ok((
             stream,
             verifier.verify(theirs.presentation, &[], Role::Client, &bound)?,

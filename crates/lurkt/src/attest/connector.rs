@@ -9,7 +9,7 @@ use std::{
 
 use lurkt_evidence::{Claim, Policy, Refused, Role};
 use lurkt_proto::attest::{Ask, Preamble};
-use rustls::{ClientConfig, pki_types::ServerName};
+use rustls::{AlertDescription, ClientConfig, pki_types::ServerName};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
@@ -106,11 +106,14 @@ impl Connector {
         let ask = Ask::new(known.iter().map(|it| it.claims().subject().key));
         let own = &self.tls.config().alpn_protocols;
         let protocols = own.iter().cloned().chain(ask.protocols()).collect();
-        let mut stream = self
-            .tls
-            .with_alpn(protocols)
-            .connect(name.clone(), io)
-            .await?;
+        let connecting = self.tls.with_alpn(protocols).connect(name.clone(), io);
+        let mut stream = match connecting.await {
+            // Our request was the only protocol on offer, so it is what the server refused.
+            Err(error) if own.is_empty() && refuses_protocols(&error) => {
+                return Err(Claim::Missing.because("the server does not attest").into());
+            }
+            connected => connected?,
+        };
 
         let connection = stream.get_ref().1;
         // A server that has protocols falls back on ours, where it would have refused a plain client.
@@ -126,7 +129,8 @@ impl Connector {
             .into());
         }
         let bound = binding(connection, Role::Server)?;
-        let read = tokio::time::timeout(self.patience, preamble::read(&mut stream)).await;
+        let read =
+            tokio::time::timeout(self.patience, preamble::read::<ConnectError>(&mut stream)).await;
         let theirs = read.map_err(|_| Claim::Missing.because("the server sent none"))??;
 
         let verify = |verifier: &Verifier| {
@@ -201,6 +205,11 @@ impl AttestingConnector {
     {
         Ok(self.0.open(name, io).await?.0)
     }
+}
+
+fn refuses_protocols(error: &io::Error) -> bool {
+    let alert = rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol);
+    error.get_ref().and_then(|cause| cause.downcast_ref()) == Some(&alert)
 }
 
 const MAX_SERVERS: usize = 1024;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lurkt_evidence::{AttestationKey, Binding, Claim, Presentation, Refused, Role};
-use lurkt_proto::attest::Attest;
+use lurkt_evidence::{AttestationKey, Binding, Claim, Refused, Role};
+use lurkt_proto::{CallError, Refusal, Reply, attest::Attest};
 use tokio::time::Instant;
 
 use crate::{
@@ -61,7 +61,15 @@ impl<'a> Exchange<'a> {
             .chain(due.then_some(Attest::Prove { known }))
     }
 
-    pub(super) fn receive(&mut self, presentation: Option<Presentation>) -> Result<(), Refused> {
+    /// Takes the answer to one of those requests.
+    pub(super) fn receive(&mut self, answer: Result<Reply, CallError>) -> Result<(), CallError> {
+        let presentation = match answer {
+            Ok(Reply::Presentation(presentation)) => presentation,
+            Ok(Reply::Done) => return Ok(()),
+            // A Service that is older than attestation has no evidence, and demands none.
+            Err(CallError::Refused(Refusal::MalformedRequest)) => None,
+            other => return other.and(Err(CallError::BadReply)),
+        };
         let verify = |verifier: &Verifier| {
             verifier.verify(
                 presentation,

@@ -174,7 +174,9 @@ impl Open<'_> {
         for frame in frame::split(&incoming, limits::ANSWER) {
             let frame = frame.map_err(|_| CallError::BadReply)?;
             used += frame.bytes.len();
-            if frame.id & CALL == 0 {
+            if frame.id == EVIDENCE {
+                self.evidence.receive(lurkt_host::decode(&frame))?;
+            } else if frame.id & CALL == 0 {
                 self.own_answer(lurkt_host::decode(&frame)?)?;
             } else if let Some(call) = self.sent.take(frame.id) {
                 call.answer(lurkt_host::decode(&frame));
@@ -195,8 +197,6 @@ impl Open<'_> {
             (Reply::Status(status), _) if status.admin => {
                 return Err(CallError::Unavailable("the credential is an administrator's; make an Engine's with `lurkt engine add`".into()));
             }
-            (Reply::Presentation(presentation), _) => self.evidence.receive(presentation)?,
-            (Reply::Done, _) => {}
             (Reply::Status(status), None) => {
                 self.evidence.check()?;
                 let before = self.generation.replace(status.generation);
@@ -304,7 +304,7 @@ fn unavailable(error: io::Error) -> CallError {
 
 const STATUS: u32 = 1;
 const KEYS: u32 = 2;
-const EVIDENCE: u32 = 3;
+pub(super) const EVIDENCE: u32 = 3;
 
 /// About how many bytes of calls go in one write.
 const WRITE: usize = 48 * 1024;

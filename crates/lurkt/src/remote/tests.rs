@@ -19,9 +19,13 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, server::TlsStream};
 
 use super::{
     calls::{CALL, Call},
+    link::EVIDENCE,
     *,
 };
-use crate::link::{Identity, Session, Socket, Stream};
+use crate::{
+    attest::Claim,
+    link::{Identity, Session, Socket, Stream},
+};
 
 #[test]
 fn only_so_many_calls_and_bytes_wait() {
@@ -98,6 +102,25 @@ async fn an_engine_lists_only_so_many_keys() {
         let keys = link.shared.state().routes[0].keys.clone();
         assert_eq!(keys.map(|keys| keys.len()), listed);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_does_not_know_the_request_has_no_evidence() {
+    let mut bytes = Buffer::default();
+    frame::write(
+        &mut bytes,
+        EVIDENCE,
+        &Answer::Err(Refusal::MalformedRequest),
+    );
+    let (mut link, _) = link();
+    assert_eq!(hear(&link, &bytes).await, closed());
+    let policy = format!("test:{}", "00".repeat(32)).parse().unwrap();
+    Arc::get_mut(&mut link.shared).unwrap().terms.verifier = Some(Verifier::new(policy));
+    let error = hear(&link, &bytes).await;
+    assert!(
+        matches!(&error, CallError::Unattested(it) if it.claim() == Claim::Missing),
+        "{error}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
