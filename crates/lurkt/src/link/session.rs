@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lurkt_evidence::{Claims, Policy, Presentation, Role};
+use lurkt_evidence::{Claim, Claims, Policy, Presentation, Role};
 use lurkt_proto::{
     Buffer, CallError, KeyInfo, Refusal, Reply, Request,
     admin::Admin,
@@ -20,6 +20,8 @@ use crate::attest::{Verified, Verifier, binding};
 pub struct Session {
     stream: Stream,
     last_id: u32,
+    /// Why the Service is not trusted, from the start of a verification until one passes.
+    distrust: Option<CallError>,
 }
 
 impl Session {
@@ -42,15 +44,27 @@ impl Session {
 
     /// Uses a link that is already open.
     pub fn over(stream: Stream) -> Self {
-        Self { stream, last_id: 0 }
+        Self {
+            stream,
+            last_id: 0,
+            distrust: None,
+        }
     }
 
     /// Checks that the Service at the other end of this very link meets `policy`. Do this before
-    /// sending it a key.
+    /// sending it a key. Unless it passes, the session sends no administrative request any more.
     pub async fn verify(&mut self, policy: &Policy) -> Result<Verified, CallError> {
+        self.distrust = Some(
+            Claim::Missing
+                .because("the Service did not send any")
+                .into(),
+        );
         let presentation = self.prove().await?;
         let bound = binding(self.stream.get_ref().1, Role::Service)?;
-        Ok(Verifier::new(policy.clone()).verify(presentation, &[], Role::Service, &bound)?)
+        let verdict =
+            Verifier::new(policy.clone()).verify(presentation, &[], Role::Service, &bound);
+        self.distrust = verdict.as_ref().err().cloned().map(CallError::from);
+        Ok(verdict?)
     }
 
     /// What the Service's evidence says, if it has any. It is bound to this link, but no policy
@@ -72,6 +86,9 @@ impl Session {
 
     /// Makes a call. If it fails other than by a refusal, a change may or may not have been made.
     pub async fn call(&mut self, request: &Request<'_>) -> Result<Reply, CallError> {
+        if let (Some(error), Request::Admin(_)) = (&self.distrust, request) {
+            return Err(error.clone());
+        }
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         let mut bytes = Buffer::default();
         lurkt_host::queue::encode(&mut bytes, self.last_id, request)?;
