@@ -4,12 +4,14 @@
 mod ed448;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod enclave;
+mod flights;
 pub mod forge;
 mod hosts;
 mod identity;
 #[cfg(target_os = "linux")]
 mod swtpm;
 
+pub use flights::Flights;
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};
 #[cfg(target_os = "linux")]

@@ -5,8 +5,10 @@
 
 #![cfg(target_os = "linux")]
 
+mod attestation;
 mod credentials;
 mod engine;
+mod evidence;
 mod failover;
 mod grants;
 mod host;
