@@ -70,7 +70,8 @@ impl Handshakes {
 
     fn one(&self, acceptor: &Acceptor, expected: Handshake) -> Duration {
         let (client_io, server_io) = duplex(PIPE_CAPACITY);
-        let client = time_in_polls(async {
+        let epoch = Instant::now();
+        let client = time_in_polls(|| epoch.elapsed(), async {
             let stream = self.client.connect(client_io).await;
             self.client.finish(stream, expected).await;
         });
@@ -81,24 +82,27 @@ impl Handshakes {
         };
         self.runtime.block_on(async {
             let start = Instant::now();
-            let (client_time, ()) = tokio::join!(biased; client, server);
+            let (((), client_time), ()) = tokio::join!(biased; client, server);
             start.elapsed() - client_time
         })
     }
 }
 
-/// Runs `future`, and returns how long it kept the thread busy.
-async fn time_in_polls(future: impl Future<Output = ()>) -> Duration {
+/// Runs `future`, and also returns how long it kept the thread busy, by `clock`.
+pub(crate) async fn time_in_polls<T>(
+    clock: impl Fn() -> Duration,
+    future: impl Future<Output = T>,
+) -> (T, Duration) {
     let mut future = pin!(future);
     let mut total = Duration::ZERO;
     poll_fn(|context| {
-        let start = Instant::now();
+        let start = clock();
         let poll = future.as_mut().poll(context);
-        total += start.elapsed();
-        poll.map(|()| total)
+        total += clock() - start;
+        poll.map(|output| (output, total))
     })
     .await
 }
 
 /// More than any flight, so that no write waits.
-const PIPE_CAPACITY: usize = 64 * 1024;
+pub(crate) const PIPE_CAPACITY: usize = 64 * 1024;

@@ -106,7 +106,7 @@ impl Acceptor {
     }
 }
 
-fn lurkt_config(service: &Service) -> ServerConfig {
+pub(crate) fn lurkt_config(service: &Service) -> ServerConfig {
     let builder = service.config_builder().with_no_client_auth();
     builder.with_cert_resolver(service.resolver())
 }

@@ -1,5 +1,6 @@
 //! The experiments. Each gives the tables of one part of the page.
 
+mod attestation;
 mod connections;
 mod hosts;
 mod latency;
@@ -31,6 +32,8 @@ pub(crate) enum Section {
     Scaling,
     /// A slow link, many keys, and Services that die or stall
     Link,
+    /// An attested handshake against a plain one, and verifying a quote
+    Attestation,
 }
 
 impl Section {
@@ -42,7 +45,7 @@ impl Section {
                 .peers()
                 .iter()
                 .try_for_each(|peer| peer.prepare(bench)),
-            Self::Paper => Ok(()),
+            Self::Paper | Self::Attestation => Ok(()),
             Self::Hosts => hosts::prepare(bench),
             Self::Scaling => Peer::Lurkt.prepare(bench),
             Self::Link => {
@@ -60,6 +63,7 @@ impl Section {
             Self::Hosts => hosts::run(bench),
             Self::Scaling => scaling::run(bench),
             Self::Link => link::run(bench),
+            Self::Attestation => attestation::run(bench),
         }
     }
 }
