@@ -135,8 +135,8 @@ fn strangers_take_half_of_the_links_room_until_they_leave() {
         })
         .err()
     };
-    // Each may come to hold 18 KiB.
-    assert_eq!(fits(Refusal::Busy, open), 7);
+    // Each may come to hold 20 KiB.
+    assert_eq!(fits(Refusal::Busy, open), 6);
     assert!(admin.status().is_ok());
     rig.operate(Operate::Unlink(100)).unwrap();
     assert_eq!((open(50), open(51)), (None, Some(Refusal::Busy)));
@@ -155,7 +155,7 @@ fn unfinished_frames_take_only_their_engines_share() {
         links.push(link);
         refusal
     };
-    // Each holds 21 KiB, which counts in the total, for its tenant and for its member.
+    // Each holds 22 KiB, which counts in the total, for its tenant and for its member.
     assert_eq!(fits(Refusal::Busy, hold), 4);
     assert!(rig.admin().status().is_ok());
     assert_eq!(links[0].send(rest).len(), 1);
@@ -194,7 +194,7 @@ fn idle_links_take_room() {
         links.push(link);
         event.refusal
     };
-    assert_eq!(fits(Refusal::Busy, open), 17);
+    assert_eq!(fits(Refusal::Busy, open), 14);
 }
 
 /// An administrator's turn answers one request, so a host that skips turns piles them up.
