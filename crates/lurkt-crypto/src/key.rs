@@ -30,7 +30,10 @@ impl PrivateKey {
                 provider.key_provider.load_private_key(copy)
             }
         };
-        let signer = signer.map_err(|_| Refusal::BadKey)?;
+        Self::new(signer.map_err(|_| Refusal::BadKey)?)
+    }
+
+    pub(crate) fn new(signer: Arc<dyn SigningKey>) -> Result<Self, Refusal> {
         let spki = signer.public_key().ok_or(Refusal::BadKey)?.to_vec();
         // DER has one encoding for each key, so the length tells the kind. An RSA exponent
         // takes 3 to 5 bytes.

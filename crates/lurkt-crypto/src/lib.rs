@@ -12,27 +12,32 @@ extern crate alloc;
 mod aws_lc;
 #[cfg(feature = "curve448")]
 pub mod curve448;
+pub mod envelope;
 #[cfg(feature = "ring")]
 mod hybrid;
 mod key;
 #[cfg(feature = "multi-buffer")]
 mod multi_buffer;
+pub mod parcel;
 #[cfg(feature = "ring")]
 mod ring_backend;
+mod token;
 
 use alloc::{sync::Arc, vec::Vec};
 
 use lurkt_proto::{Buffer, Group, KeyKind, Refusal, Scheme};
 pub use rustls::crypto::CompletedKeyExchange;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 
 pub use key::PrivateKey;
+pub use token::Tokens;
 
 /// A cryptographic library.
 #[derive(Clone)]
 pub struct Backend {
     provider: Arc<CryptoProvider>,
     generate: fn(KeyKind) -> Result<Buffer, Refusal>,
+    tokens: Option<Arc<dyn Tokens>>,
     #[cfg(feature = "multi-buffer")]
     vector: Option<multi_buffer::Vector>,
 }
@@ -65,9 +70,17 @@ impl Backend {
         Self {
             provider: Arc::new(provider),
             generate,
+            tokens: None,
             #[cfg(feature = "multi-buffer")]
             vector: None,
         }
+    }
+
+    /// Lets it use keys in these tokens.
+    #[must_use]
+    pub fn with_tokens(mut self, tokens: Arc<dyn Tokens>) -> Self {
+        self.tokens = Some(tokens);
+        self
     }
 
     /// The library as a rustls provider, with every group and key type of this backend.
@@ -106,6 +119,17 @@ impl Backend {
         Ok(key)
     }
 
+    /// Finds or makes a key in a token, as [`Tokens::key`] does.
+    pub fn load_from_token(
+        &self,
+        tenant: &str,
+        uri: &str,
+        generate: Option<KeyKind>,
+    ) -> Result<PrivateKey, Refusal> {
+        let tokens = self.tokens.as_ref().ok_or(Refusal::NoToken)?;
+        PrivateKey::new(tokens.key(tenant, uri, generate)?)
+    }
+
     /// Answers each share with an ephemeral key of its own. One result for each, in order.
     pub fn agree(&self, batch: &[Agreement<'_>]) -> Vec<Result<CompletedKeyExchange, Refusal>> {
         let agree = |job: &Agreement<'_>| self.agree_one(job);
@@ -126,12 +150,14 @@ impl Backend {
         batch.iter().map(sign).collect()
     }
 
+    fn group(&self, group: Group) -> Result<&'static dyn SupportedKxGroup, Refusal> {
+        let mut groups = self.provider.kx_groups.iter().copied();
+        let found = groups.find(|own| u16::from(own.name()) == group.code());
+        found.ok_or(Refusal::Unsupported)
+    }
+
     fn agree_one(&self, job: &Agreement<'_>) -> Result<CompletedKeyExchange, Refusal> {
-        let mut groups = self.provider.kx_groups.iter();
-        let group = groups
-            .find(|group| u16::from(group.name()) == job.group.code())
-            .ok_or(Refusal::Unsupported)?;
-        group
+        self.group(job.group)?
             .start_and_complete(job.peer)
             .map_err(|error| match error {
                 rustls::Error::PeerMisbehaved(_) => Refusal::BadShare,

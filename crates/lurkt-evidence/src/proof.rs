@@ -27,6 +27,8 @@ pub enum Role {
     Member,
     /// The Service, of a receipt.
     Receipt,
+    /// A Service, of its application to join a fleet.
+    Replica,
 }
 
 impl Role {
@@ -38,6 +40,7 @@ impl Role {
             Self::Service => b"EXPORTER-lurkt-attest-1 service",
             Self::Member => b"EXPORTER-lurkt-attest-1 member",
             Self::Receipt => b"lurkt-receipt-1",
+            Self::Replica => b"lurkt-replica-1",
         }
     }
 }

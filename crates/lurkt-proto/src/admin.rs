@@ -1,6 +1,7 @@
-//! Requests that only a key's owner may make. None of them gives a private key back.
+//! Requests that only a key's owner may make. None gives a private key back, but for a backup,
+//! which is encrypted to the owner's recovery key.
 
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 use core::num::NonZeroU32;
 
 use lurkt_evidence::Policy;
@@ -8,7 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Block, KeyKind, Mode,
+    backup::{Cursor, Previous, Recovery},
+    change::ServiceSettings,
+    fleet::Standing,
     link::{Grant, PublicKey, Role},
+    time::{Reading, TimePolicy},
 };
 
 /// A request of a tenant's administrator, or of the host about its own keys.
@@ -128,16 +133,16 @@ pub enum Admin<'a> {
         /// The key.
         name: &'a str,
     },
-    /// As [`Self::AddMember`], for an Engine that is served only while its evidence meets a policy.
-    AddAttestedEngine {
+    /// As [`Self::AddMember`], for an Engine that is served only on terms.
+    AddEngine {
         /// A name that is new, or a revoked member's.
         name: &'a str,
         /// A key that no other member has.
         key: PublicKey,
         /// What it may use.
         grant: Grant,
-        /// What it must prove.
-        policy: Policy,
+        /// Its terms.
+        terms: Terms,
     },
     /// Changes what an Engine must prove, on its open links too.
     SetPolicy {
@@ -146,8 +151,15 @@ pub enum Admin<'a> {
         /// What it must prove, if anything.
         policy: Option<Policy>,
     },
-    /// What an Engine must prove: [`Reply::Policy`](crate::Reply::Policy).
-    Policy {
+    /// Changes when an Engine's grant ends, on its open links too.
+    SetExpiry {
+        /// The Engine.
+        name: &'a str,
+        /// As [`Terms::expires`].
+        expires: Option<u64>,
+    },
+    /// An Engine's terms: [`Reply::Terms`](crate::Reply::Terms).
+    Terms {
         /// The Engine.
         name: &'a str,
     },
@@ -159,6 +171,97 @@ pub enum Admin<'a> {
         #[serde(with = "serde_bytes")]
         escrow: &'a [u8],
     },
+    /// Replaces the ACME challenges that Engines answer with a key.
+    SetChallenges {
+        /// The key.
+        name: &'a str,
+        /// Up to [`CHALLENGES`](crate::limits::CHALLENGES), or none.
+        #[serde(deserialize_with = "crate::list::bounded")]
+        challenges: Vec<Challenge>,
+    },
+    /// What the tenant and the operators have decided: [`Reply::Overview`](crate::Reply::Overview).
+    Overview,
+    /// Sets the key to which the tenant's backups are encrypted.
+    SetRecovery(Recovery, #[serde(borrow)] Previous<'a>),
+    /// The first page of a backup, or a later one: [`Reply::Backup`](crate::Reply::Backup).
+    Backup(Option<Cursor>),
+    /// Brings back one of the tenant's keys or members, but replaces nothing and undoes no
+    /// revocation: [`Reply::Restored`](crate::Reply::Restored).
+    Restore {
+        /// An encoded [`Change`](crate::change::Change).
+        #[serde(with = "serde_bytes")]
+        change: &'a [u8],
+        /// Whether to bring a key back even if it has been removed.
+        removed: bool,
+    },
+    /// Lets the tenant's keys be in a fleet, whose operators choose the replicas. This is for good.
+    AllowReplicas,
+    /// The fleet: [`Reply::Fleet`](crate::Reply::Fleet).
+    Fleet,
+    /// A waiting application: [`Reply::Application`](crate::Reply::Application). Operators only, as
+    /// are all requests below.
+    Applicant {
+        /// Its id.
+        id: &'a str,
+    },
+    /// Admits an applicant, which then gets every key.
+    Admit {
+        /// Its id.
+        id: &'a str,
+    },
+    /// Drains, resumes or removes a replica.
+    SetStanding {
+        /// Its id.
+        id: &'a str,
+        /// What it is to do.
+        standing: Standing,
+    },
+    /// Sets the evidence with which a replica joins without approval.
+    SetAdmission(Option<Policy>),
+    /// Sets where the time comes from.
+    SetTime(Option<TimePolicy>),
+}
+
+/// On what terms an Engine is served. Stored records hold it, so its encoding is part of their format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// What it must prove.
+    pub policy: Option<Policy>,
+    /// When its grant ends, in seconds since the Unix epoch.
+    pub expires: Option<u64>,
+}
+
+/// The answer to one TLS-ALPN-01 challenge (RFC 8737). Stored records hold it, so its encoding is
+/// part of their format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Challenge {
+    /// The server name for which it is the answer.
+    pub name: String,
+    /// A DER certificate of the key.
+    #[serde(with = "serde_bytes")]
+    pub certificate: Vec<u8>,
+}
+
+/// The challenges of one key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyChallenges {
+    /// The key.
+    pub key: String,
+    /// Its challenges.
+    pub challenges: Vec<Challenge>,
+}
+
+/// What a tenant and the operators have decided.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overview {
+    /// The [fingerprint](Recovery::fingerprint) of the tenant's recovery key.
+    pub recovery: Option<[u8; 32]>,
+    /// Whether the tenant's keys may be in a fleet.
+    pub replicas: bool,
+    /// The operators' settings.
+    pub service: ServiceSettings,
+    /// The Service's time.
+    pub time: Reading,
 }
 
 /// A key to add.
@@ -185,6 +288,8 @@ pub struct Rules {
     pub receipts: Receipts,
     /// What any Engine must prove to use the key, besides its own policy.
     pub engines: Option<Policy>,
+    /// Whether it stays out of backups and fleets.
+    pub never_leaves: bool,
 }
 
 /// One of [`Rules`].
@@ -194,6 +299,8 @@ pub enum Rule {
     Receipts(Receipts),
     /// [`Rules::engines`].
     Engines(Option<Policy>),
+    /// [`Rules::never_leaves`], which cannot be turned off again.
+    NeverLeaves,
 }
 
 /// What record is made of each handshake of a key.
@@ -238,6 +345,13 @@ pub enum KeySource<'a> {
     Pkcs8(#[serde(with = "serde_bytes")] &'a [u8]),
     /// What [`Admin::Seal`] gave for a key of the same mode.
     Sealed(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// A PKCS#11 token that the host has given to the tenant, where the key stays.
+    Token {
+        /// The key's URI (RFC 7512).
+        uri: &'a str,
+        /// The kind of key that the token is to make, unless it has the key already.
+        generate: Option<KeyKind>,
+    },
 }
 
 /// What is fixed when a Service starts.

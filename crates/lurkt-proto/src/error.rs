@@ -168,6 +168,56 @@ pub enum Refusal {
     /// The key gives receipts, and the host cannot store them.
     #[error("the Service cannot store this key's receipts; make room in its receipts folder")]
     NotRecorded,
+    /// The tenant has no recovery key.
+    #[error("the tenant has no recovery key; make one with `lurkt backup keygen`")]
+    NoRecoveryKey,
+    /// A recovery key is replaced only with the one before, or by giving that up.
+    #[error("the tenant has another recovery key; give that one too, or say that it is lost")]
+    OtherRecoveryKey,
+    /// The Service is no replica.
+    #[error("this Service is not a replica; serve it with --store")]
+    NoFleet,
+    /// There is no such replica or applicant.
+    #[error("there is no such replica or applicant; see `lurkt replica list`")]
+    UnknownReplica,
+    /// A fleet copies every key.
+    #[error(
+        "a key that never leaves cannot be in a fleet, whose replicas have every key; keep it in a Service without --store"
+    )]
+    WouldLeave,
+    /// A tenant's keys go into a fleet only with its consent.
+    #[error(
+        "a tenant's keys go to replicas only once its administrator has run `lurkt replica allow`"
+    )]
+    NoConsent,
+    /// The replica has been drained or removed.
+    #[error("this replica has been drained")]
+    Drained,
+    /// The replica may have missed a revocation.
+    #[error("this replica has been cut off from its store for too long")]
+    Stale,
+    /// The shared store did not answer.
+    #[error(
+        "the replicas' store did not answer, so the change may not have been made; repeat it when the store is back"
+    )]
+    NoStore,
+    /// The Engine's grant has run out.
+    #[error("this Engine's grant has expired; renew it with `lurkt engine set NAME --expires`")]
+    Expired,
+    /// The Service wants signed time.
+    #[error("the Service has no recent answer from its Roughtime servers; see `lurkt time show`")]
+    NoTime,
+    /// A Roughtime answer does not verify, or a policy for them cannot be met.
+    #[error("the Roughtime answer or the list of servers is not valid")]
+    BadTime,
+    /// The token did not give the key or the signature.
+    #[error(
+        "the PKCS#11 token did not give the key or its signature; check the URI, and see the Service's log"
+    )]
+    Token,
+    /// The host has given the tenant no such token.
+    #[error("the Service has no such PKCS#11 token for this tenant; add it to its configuration")]
+    NoToken,
 }
 
 /// Why a call to the Service brought no [`Reply`](crate::Reply).

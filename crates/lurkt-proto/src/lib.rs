@@ -13,8 +13,11 @@ mod algorithm;
 
 pub mod admin;
 pub mod attest;
+pub mod backup;
+pub mod change;
 pub mod enclave;
 mod error;
+pub mod fleet;
 pub mod frame;
 mod freshness;
 pub mod hello;
@@ -25,6 +28,7 @@ mod message;
 pub mod operate;
 pub mod reader;
 mod secret;
+pub mod time;
 
 pub use algorithm::{Group, KeyKind, Mode, Scheme, Suite, UnknownName};
 pub use error::{CallError, Refusal};

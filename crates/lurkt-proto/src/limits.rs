@@ -56,3 +56,18 @@ pub const ANSWER: usize = 2 * FRAME;
 
 /// The longest window of an accountable key, in seconds.
 pub const WINDOW: u32 = 24 * 60 * 60;
+
+/// The most ACME challenges of one key. Together they may take twice the bytes of a chain.
+pub const CHALLENGES: usize = 100;
+
+/// The most bytes in the URI of a key in a token.
+pub const TOKEN_URI: usize = 1024;
+
+/// The most replicas that have not been removed.
+pub const REPLICAS: usize = 1024;
+
+/// The most applicants that a replica shows to the operators at once.
+pub const APPLICANTS: usize = 16;
+
+/// The most Roughtime servers.
+pub const TIME_SERVERS: usize = 8;

@@ -4,16 +4,19 @@
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
-use lurkt_evidence::{Evidence, Policy, Presentation, Proof, Subject, receipt::Position};
+use lurkt_evidence::{Evidence, Presentation, Proof, Subject, receipt::Position};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
     Block, Group, KeyKind, Mode, Nonce, Refusal, Scheme, Suite,
-    admin::{Admin, Rules, Secrets},
+    admin::{Admin, KeyChallenges, Overview, Rules, Secrets, Terms},
     attest::Attest,
+    backup::{Page, Restored},
+    fleet::{Application, Fleet, Progress},
     link::{Member, PublicKey, Status},
-    operate::{Created, Operate, Turn},
+    operate::{Created, Operate, Record, Turn},
+    time::{Query, Reading},
 };
 
 /// What an Engine asks of the Service.
@@ -80,6 +83,11 @@ pub enum Request<'a> {
     Attested(Handshake<'a>),
     /// A request about evidence.
     Attest(Attest<'a>),
+    /// A page of the ACME challenges of the caller's keys: [`Reply::Challenges`].
+    Challenges {
+        /// The last key of the page before, or nothing.
+        after: &'a str,
+    },
 }
 
 /// What the Service needs to sign a TLS 1.2 ServerKeyExchange.
@@ -249,10 +257,32 @@ pub enum Reply {
     Prepared(Subject, Option<ByteBuf>),
     /// A key's rules, and the position of its next receipt if it has given any in this run.
     Rules(Rules, Option<Position>),
-    /// What an Engine must prove, if anything.
-    Policy(Option<Policy>),
+    /// An Engine's terms.
+    Terms(Terms),
     /// A recorded handshake's secrets.
     Secrets(Box<Secrets>),
+    /// A page of the keys that have ACME challenges. The last page is empty.
+    Challenges(Vec<KeyChallenges>),
+    /// What the caller's tenant and the operators have decided.
+    Overview(Box<Overview>),
+    /// A page of a backup.
+    Backup(Box<Page>),
+    /// What became of a part of a backup.
+    Restored(Restored),
+    /// Records of a new state.
+    Records(Vec<Record>),
+    /// The sealed root of a new state or replica, and the Service's public key.
+    Root(ByteBuf, PublicKey),
+    /// The fleet, if the Service is a replica.
+    Fleet(Option<Fleet>),
+    /// A request to join a fleet.
+    Application(Box<Application>),
+    /// How far this replica has come.
+    Progress(Progress),
+    /// What to send to Roughtime servers.
+    Queries(Vec<Query>),
+    /// The time that the Service has taken.
+    Time(Reading),
 }
 
 /// What the Engine needs to send the ServerHello and protect the handshake.

@@ -9,7 +9,7 @@ use lurkt_evidence::receipt::Signed;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Refusal, link::PublicKey};
+use crate::{Refusal, fleet::Replicate, link::PublicKey};
 
 /// A host's request.
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,6 +53,25 @@ pub enum Operate<'a> {
     Tick,
     /// Says whether the host is failing to store receipts. While it is, their keys are refused.
     HoldReceipts(bool),
+    /// Something about a fleet.
+    Replicate(#[serde(borrow)] Replicate<'a>),
+    /// Adds an encoded [`Change`](crate::change::Change) from a backup to a new state:
+    /// [`Reply::Records`](crate::Reply::Records).
+    Restore(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// Ends that state, giving it this identity as PKCS#8: [`Reply::Root`](crate::Reply::Root).
+    Restored(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// What to ask the Roughtime servers: [`Reply::Queries`](crate::Reply::Queries). There is
+    /// nothing to ask until an answer is due. New queries replace those before.
+    AskTime,
+    /// One server's answer. The reply is [`Reply::Time`](crate::Reply::Time) once enough agree,
+    /// and [`Reply::Done`](crate::Reply::Done) until then.
+    TellTime {
+        /// The place of its query in the list.
+        server: u8,
+        /// The datagram.
+        #[serde(with = "serde_bytes")]
+        packet: &'a [u8],
+    },
 }
 
 /// A new state.
@@ -73,7 +92,15 @@ pub struct Record {
     pub id: [u8; 16],
     /// Its content.
     pub bytes: ByteBuf,
+    /// The state to which it is a change. A shared store must take it in that state only.
+    pub before: Tag,
+    /// The state that results.
+    pub after: Tag,
 }
+
+/// Names one moment of a state, and says nothing of its content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tag(pub [u8; 16]);
 
 /// What became of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +111,10 @@ pub enum Stored {
     Unsynced,
     /// Storage is as it was.
     No,
+    /// Another replica changed the shared store first.
+    Overtaken,
+    /// The shared store did not answer. If it took the record, that comes back as any other does.
+    Unknown,
 }
 
 /// What the host is to do after a link's turn, in the order of these fields.
@@ -168,5 +199,21 @@ named! {
         Revoke = "revoke",
         /// Getting a recorded handshake's secrets.
         Recover = "key.recover",
+        /// Setting or clearing a key's ACME challenges.
+        Challenge = "cert.challenge",
+        /// Setting a tenant's recovery key.
+        SetRecovery = "backup.keygen",
+        /// Getting a page of a backup.
+        Backup = "backup.create",
+        /// Restoring a key or member.
+        Restore = "backup.restore",
+        /// Admitting a replica.
+        AdmitReplica = "replica.admit",
+        /// Draining, resuming or removing a replica, or changing who may join.
+        SetReplica = "replica.set",
+        /// A tenant's consent to replicas.
+        AllowReplicas = "replica.allow",
+        /// Changing where the time comes from.
+        SetTime = "time.set",
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Attestation {
 /// An attestation key in use.
 pub(crate) struct Endorsed {
     key: PrivateKey,
-    evidence: Evidence,
+    pub(crate) evidence: Evidence,
     /// For proofs that are still on their way.
     previous: Option<Evidence>,
 }

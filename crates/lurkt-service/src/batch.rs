@@ -126,6 +126,10 @@ impl<'a> Batch<'a> {
                 self.has_room()?;
                 Reply::Keys(context.tenant.key_page(context.account, after))
             }
+            (Request::Challenges { after }, _) => {
+                self.has_room()?;
+                Reply::Challenges(context.tenant.challenges(context.account, after))
+            }
             (Request::Attest(request), _) => {
                 if matches!(request, Attest::Evidence(_) | Attest::Prove { .. }) {
                     self.has_room_for_evidence()?;
@@ -161,7 +165,7 @@ impl<'a> Batch<'a> {
             (Request::Admin(request), Caller::Local) => {
                 service.administer_locally(context, request)?
             }
-            (Request::Operate(request), Caller::Local) => service.operate(context, request)?,
+            (Request::Operate(request), Caller::Local) => service.operate(context.now, request)?,
             _ => return Err(Refusal::Forbidden),
         };
         Ok(Progress::Done(reply))

@@ -38,7 +38,10 @@ impl Service {
             state.check_psk_offer(offer.index)?;
             // An Engine that asks for client certificates resumes only where it has asked before.
             let usable = |psk: &Psk| psk.personal() || !flight.asks_for_certificate();
-            if let Some(psk) = self.tickets.find(offer.ticket, context.now).filter(usable)
+            if let Some(psk) = self
+                .tickets
+                .find(self, context, offer.ticket)
+                .filter(usable)
                 && let Some(resumption) = state.verify_psk(context, offer.index, &psk)?
                 && self.tickets.spend(offer.ticket, context.now)
             {

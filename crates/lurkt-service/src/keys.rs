@@ -1,11 +1,12 @@
 //! The private keys, by name.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{string::String, sync::Arc, vec::Vec};
 
 use lurkt_crypto::{Backend, PrivateKey};
 use lurkt_proto::{
     Block, Buffer, KeyInfo, Mode, Refusal,
-    admin::{Receipts, Rules},
+    admin::{Challenge, Receipts},
+    change::{Particulars, StoredKey},
     limits,
 };
 use ring::digest;
@@ -25,8 +26,10 @@ impl Keys {
 
 pub(crate) struct Key {
     pub(crate) info: KeyInfo,
-    pub(crate) pkcs8: Buffer,
-    pub(crate) rules: Rules,
+    pub(crate) particulars: Particulars,
+    tenant: String,
+    /// As [`StoredKey::secret`].
+    secret: Buffer,
     /// Tells this key from any other, even a later one of the same name.
     pub(crate) fingerprint: Block,
     /// Loaded on first use, because loading thousands of RSA keys takes seconds.
@@ -34,7 +37,8 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    pub(crate) fn new(tenant: &str, info: KeyInfo, pkcs8: &[u8], rules: Rules) -> Self {
+    pub(crate) fn new(key: StoredKey<'_>) -> Self {
+        let (tenant, info) = (key.tenant, key.info);
         let identity = [
             &[info.mode as u8],
             &*info.spki,
@@ -45,29 +49,73 @@ impl Key {
         Self {
             fingerprint: block(digest::digest(&digest::SHA256, &identity.concat())),
             info,
-            pkcs8: pkcs8.into(),
-            rules,
+            particulars: key.particulars,
+            tenant: tenant.into(),
+            secret: key.secret.into(),
             private: Once::new(),
         }
     }
 
+    pub(crate) fn stored(&self) -> StoredKey<'_> {
+        StoredKey {
+            tenant: &self.tenant,
+            info: self.info.clone(),
+            secret: &self.secret,
+            particulars: self.particulars.clone(),
+        }
+    }
+
     pub(crate) fn private(&self, crypto: &Backend) -> Result<Arc<PrivateKey>, Refusal> {
-        self.private
-            .try_call_once(|| crypto.load(&self.pkcs8).map(Arc::new))
-            .cloned()
+        let load = || load(crypto, &self.stored()).map(Arc::new);
+        self.private.try_call_once(load).cloned()
     }
 
     /// Refuses a certificate for any other key.
     pub(crate) fn check_leaf(&self, leaf: &[u8]) -> Result<(), Refusal> {
-        match self.info.chain.first() {
-            Some(installed) if installed == leaf => Ok(()),
-            _ => certifies(leaf, &self.info.spki),
+        let challenges = self.particulars.challenges.iter().map(|it| &it.certificate);
+        let mut installed = self.info.chain.first().into_iter().chain(challenges);
+        match installed.any(|installed| installed == leaf) {
+            true => Ok(()),
+            false => certifies(leaf, &self.info.spki),
         }
     }
 }
 
-/// Refuses a chain that is too long or for another key, and rules that could not be kept.
-pub(crate) fn check(info: &KeyInfo, rules: &Rules) -> Result<(), Refusal> {
+/// Refuses a secret, or a token's object, that is not the key that `info` describes.
+pub(crate) fn load(crypto: &Backend, key: &StoredKey<'_>) -> Result<PrivateKey, Refusal> {
+    let (private, refusal) = match key.particulars.in_token {
+        true => {
+            let uri = str::from_utf8(key.secret).map_err(|_| Refusal::BadKey)?;
+            (
+                crypto.load_from_token(key.tenant, uri, None)?,
+                Refusal::Token,
+            )
+        }
+        false => (crypto.load(key.secret)?, Refusal::BadKey),
+    };
+    let same = (private.kind(), private.spki()) == (key.info.kind, &key.info.spki);
+    require(same, refusal).map(|()| private)
+}
+
+/// Refuses certificates that are too long or for another key, and rules that could not be kept.
+pub(crate) fn check(key: &StoredKey<'_>) -> Result<(), Refusal> {
+    let (
+        info,
+        Particulars {
+            rules, challenges, ..
+        },
+    ) = (&key.info, &key.particulars);
+    require(
+        challenges.len() <= limits::CHALLENGES && challenges_len(challenges) <= 2 * limits::CHAIN,
+        Refusal::TooLarge,
+    )?;
+    // webpki parses no certificate with the challenge's critical extension. Only the key's owner
+    // gets here, so this guards against a mistake.
+    let names_key = |it: &Challenge| {
+        let mut parts = it.certificate.windows(info.spki.len().max(1));
+        parts.any(|part| part == info.spki)
+    };
+    require(challenges.iter().all(names_key), Refusal::WrongCertificate)?;
     if let Receipts::Accountable { window } = rules.receipts {
         require(window.get() <= limits::WINDOW, Refusal::TooLarge)?;
         require(
@@ -87,6 +135,12 @@ pub(crate) fn page(keys: impl Iterator<Item = Arc<Key>>) -> Vec<KeyInfo> {
     crate::page(infos, |info| {
         chain_len(info) + info.spki.len() + info.name.len()
     })
+}
+
+/// No less than they take in memory or in a frame.
+pub(crate) fn challenges_len(challenges: &[Challenge]) -> usize {
+    let len = |it: &Challenge| it.name.len() + it.certificate.len() + 128;
+    challenges.iter().map(len).sum()
 }
 
 /// The chain's length in a Certificate message.

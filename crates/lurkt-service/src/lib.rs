@@ -9,10 +9,11 @@
 
 extern crate alloc;
 
+mod account;
 mod admin;
 mod attest;
 mod batch;
-mod envelope;
+mod fleet;
 mod flight;
 mod handshake;
 mod keys;
@@ -28,6 +29,7 @@ mod stateless;
 mod store;
 mod tenant;
 mod tickets;
+mod time;
 mod tls12;
 mod transcript;
 mod witness;
@@ -35,18 +37,20 @@ mod witness;
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 
 use lurkt_crypto::Backend;
-use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Turn};
+use lurkt_proto::{Buffer, Refusal, admin::Settings, frame, limits, operate::Turn, time::Reading};
 use spin::{Mutex, Once};
 
 pub use crate::seal::Sealing;
 use crate::{
+    account::Account,
     attest::Attestation,
     batch::Batch,
+    fleet::{Founding, Joining},
     keys::Key,
     link::Channel,
     staged::Staged,
-    state::State,
-    tenant::{Account, Tenant},
+    state::{Draft, State},
+    tenant::Tenant,
     tickets::TicketStore,
 };
 
@@ -63,6 +67,10 @@ pub struct Service {
     staged: Staged,
     sealing: Option<Box<dyn Sealing>>,
     attestation: Attestation,
+    /// The state that the host is making from a backup.
+    restoring: Mutex<Option<Draft>>,
+    founding: Mutex<Option<Founding>>,
+    joining: Mutex<Option<Joining>>,
 }
 
 /// Who is calling.
@@ -78,8 +86,10 @@ pub enum Caller {
 #[derive(Clone, Copy)]
 struct Context<'a> {
     caller: Caller,
-    /// Milliseconds since the Unix epoch, by the host's word.
+    /// Milliseconds since the Unix epoch.
     now: u64,
+    /// As [`Reading::trusted`].
+    timely: bool,
     tenant: &'a Tenant,
     /// The member on the link, if the request came over one.
     account: Option<&'a Account>,
@@ -88,13 +98,20 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
+    fn time(&self) -> Reading {
+        Reading {
+            now: self.now,
+            trusted: self.timely,
+        }
+    }
+
     /// The key for a handshake. This is the only way from a handshake to a key.
     fn key(&self, name: &str) -> Result<Arc<Key>, Refusal> {
         let key = self.tenant.keys.get(name)?;
         if let Some((account, channel)) = self.account.zip(self.channel) {
-            account.meets_policy(channel, self.now)?;
+            account.meets_terms(channel, self.time())?;
             account.charge(name, self.now)?;
-            channel.meets(key.rules.engines.as_ref(), self.now)?;
+            channel.meets(key.particulars.rules.engines.as_ref(), self.time())?;
         }
         Ok(key)
     }
@@ -112,6 +129,9 @@ impl Service {
             staged: Staged::new(),
             sealing: None,
             attestation: Attestation::default(),
+            restoring: Mutex::default(),
+            founding: Mutex::default(),
+            joining: Mutex::default(),
         }
     }
 
@@ -142,6 +162,7 @@ impl Service {
         let context = Context {
             caller,
             now,
+            timely: true,
             tenant: &self.local,
             account: None,
             channel: None,

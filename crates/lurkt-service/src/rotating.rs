@@ -2,13 +2,11 @@
 
 use alloc::vec::Vec;
 
+use lurkt_crypto::envelope::{EnvelopeKey, Salt};
 use lurkt_proto::{Buffer, Refusal};
 use spin::RwLock;
 
-use crate::{
-    Service,
-    envelope::{EnvelopeKey, Salt},
-};
+use crate::Service;
 
 /// The present key and the one before, each with the number of the period in which it seals.
 /// Times are in milliseconds.
@@ -30,7 +28,7 @@ impl Rotating {
         if let Some((_, key)) = self.0.read()[0].as_ref().filter(|(own, _)| current(own)) {
             return key.seal(salt, content);
         }
-        let (key, mut keys) = (EnvelopeKey::generate(service)?, self.0.write());
+        let (key, mut keys) = (EnvelopeKey::generate(&service.crypto)?, self.0.write());
         if !keys[0].as_ref().is_some_and(|(own, _)| current(own)) {
             keys[1] = keys[0]
                 .replace((period, key))

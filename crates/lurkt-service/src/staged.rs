@@ -44,7 +44,7 @@ impl Service {
         // The tickets of a Service with links are its tenants', not its host's.
         require(!self.state.is_completed(), Refusal::Forbidden)?;
         let claim = self.random_id()?;
-        let psk = self.tickets.find(ticket, context.now);
+        let psk = self.tickets.find(self, context, ticket);
         // A stateless ticket cannot be spent, so its binder would be good for others too.
         let psk = psk.filter(|_| {
             ticket.len() == size_of::<TicketId>() && self.tickets.spend(ticket, context.now)

@@ -101,10 +101,11 @@ impl TicketStore {
     }
 
     /// The PSK behind a ticket that is known, complete, unspent and unexpired.
-    pub(crate) fn find(&self, ticket: &[u8], now: u64) -> Option<Psk> {
+    pub(crate) fn find(&self, service: &Service, context: Context, ticket: &[u8]) -> Option<Psk> {
         let psk = match ticket.try_into() {
-            Ok(id) => self.psks.with(TicketId(id), now, |psk| psk.clone()),
-            Err(_) => self.keys.as_ref()?.open(ticket, now),
+            _ if !context.timely => None,
+            Ok(id) => self.psks.with(TicketId(id), context.now, |psk| psk.clone()),
+            Err(_) => self.keys.as_ref()?.open(service, context, ticket),
         };
         psk.filter(|psk| psk.incomplete.is_none())
     }
@@ -129,7 +130,7 @@ impl Service {
             lifetime,
         } = &self.tickets;
         let keys = keys.as_ref().filter(|_| !issue.incomplete);
-        if issue.count == 0 || !(keys.is_some() || psks.has_room()) {
+        if issue.count == 0 || !context.timely || !(keys.is_some() || psks.has_room()) {
             return Ok(Tickets::default());
         }
         let mut ids = [[0; 16]; limits::TICKETS as usize];
@@ -150,7 +151,7 @@ impl Service {
                 };
                 if let Some(keys) = keys {
                     return keys
-                        .seal(self, *id, &psk, context.now, millis)
+                        .seal(self, context, *id, &psk, millis)
                         .map(Ticket::from);
                 }
                 psks.insert(TicketId(*id), psk, context.now, millis);

@@ -100,7 +100,7 @@ impl Ledgers {
     ) -> Option<Secrets> {
         let content = self.find(&context.tenant.name, key)?.escrow.open(escrow)?;
         let (expires, secrets): (u64, _) = frame::decode(&content).ok()?;
-        (context.now < expires).then_some(secrets)
+        (context.timely && context.now < expires).then_some(secrets)
     }
 
     /// Wipes the escrow keys whose time is over, so that an idle key regains forward secrecy too.
@@ -130,7 +130,7 @@ impl Service {
             request.before.as_ref().is_some_and(same),
             Refusal::UnknownKey,
         )?;
-        let receipt = match key.rules.receipts {
+        let receipt = match key.particulars.rules.receipts {
             Receipts::Off => None,
             _ => Some(self.receipt(context, &key, request, &reply)?),
         };

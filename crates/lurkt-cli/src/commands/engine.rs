@@ -6,7 +6,7 @@ use clap::{ArgGroup, Subcommand};
 use lurkt::link::format_key;
 use lurkt_proto::{
     CallError, Reply,
-    admin::Admin,
+    admin::{Admin, Terms},
     link::{Grant, Member, Role},
 };
 use serde::Serialize;
@@ -75,18 +75,25 @@ impl Engine {
                     rate: rate.and_then(|rate| rate.0),
                 };
                 let (name, policy) = (&name, required.policy()?);
-                member::add(client, output, name, &enrolment, |key| match policy {
-                    Some(policy) => Admin::AddAttestedEngine {
-                        name,
-                        key,
-                        grant,
-                        policy,
-                    },
-                    None => Admin::AddMember {
-                        name,
-                        key,
-                        role: Role::Engine(grant),
-                    },
+                let terms = Terms {
+                    policy,
+                    expires: None,
+                };
+                member::add(client, output, name, &enrolment, |key| {
+                    // A Service of 0.1.0 knows only the plain request.
+                    match terms == Terms::default() {
+                        true => Admin::AddMember {
+                            name,
+                            key,
+                            role: Role::Engine(grant),
+                        },
+                        false => Admin::AddEngine {
+                            name,
+                            key,
+                            grant,
+                            terms,
+                        },
+                    }
                 })
             }
             Self::Set {
@@ -168,11 +175,11 @@ fn show(client: &Client, output: Output, engine: &Member) -> Result {
         row: Row<'a>,
         require: Option<Printed>,
     }
-    let reply = client.admin(Admin::Policy { name: &engine.name })?;
-    let (Some(row), Reply::Policy(policy)) = (Row::of(engine), reply) else {
+    let reply = client.admin(Admin::Terms { name: &engine.name })?;
+    let (Some(row), Reply::Terms(terms)) = (Row::of(engine), reply) else {
         return Err(CallError::BadReply.into());
     };
-    let require = policy.map(Printed);
+    let require = terms.policy.map(Printed);
     let mut lines = vec![
         format!("Engine {}: {}", row.name, member::state(row.revoked)),
         format!("Keys: {}", row.keys.join(",")),

@@ -32,6 +32,7 @@ pub(crate) struct NewRules {
 impl NewRules {
     pub(super) fn rules(&self) -> Result<Rules> {
         Ok(Rules {
+            never_leaves: false,
             receipts: receipts(self.receipts, self.accountable.and_then(|it| it.0)),
             engines: self.required.policy()?,
         })

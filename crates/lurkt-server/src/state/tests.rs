@@ -182,6 +182,8 @@ fn a_store_says_what_it_did() {
     let dir = state();
     let state = State::open(dir.path(), &options()).unwrap();
     let record = Record {
+        before: Default::default(),
+        after: Default::default(),
         id: [0; 16],
         bytes: b"record".to_vec().into(),
     };

@@ -208,11 +208,14 @@ fn endorse(rig: &Rig) -> AttestationKey {
 /// An Engine that must prove [`GOOD`], and a good handshake for it.
 fn attested_engine(rig: &Rig) -> (Member, Call) {
     let (mut admin, engine) = (rig.admin(), Member::new());
-    let request = Admin::AddAttestedEngine {
+    let request = Admin::AddEngine {
         name: "engine",
         key: engine.public,
         grant: ALL,
-        policy: expecting(GOOD),
+        terms: lurkt_proto::admin::Terms {
+            policy: Some(expecting(GOOD)),
+            expires: None,
+        },
     };
     admin.admin(request).unwrap();
     (engine, admin.add_key("site"))

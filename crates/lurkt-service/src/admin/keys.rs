@@ -1,17 +1,20 @@
 //! Requests about a tenant's keys.
 
+use alloc::vec::Vec;
+
 use lurkt_proto::{
     Buffer, KeyInfo, Refusal, Reply,
     admin::{Admin, KeySource, NewKey, Receipts, Rule, Rules},
+    change::{Change, Particulars, StoredKey},
     frame, limits,
     reader::Reader,
 };
 
 use super::Plan;
 use crate::{
-    Caller, Context, Service, keys, require,
+    Caller, Context, Service, fleet, keys, require,
     seal::Purpose,
-    tenant::{Change, Tenant, check_name},
+    tenant::{Tenant, check_name},
 };
 
 impl Service {
@@ -41,20 +44,26 @@ impl Service {
             ),
             Admin::AddKeyWith(key, rules) => self.add_key(context, key, rules),
             Admin::InstallChain { name, chain } => {
-                amend(tenant, name, |info, _| info.chain = chain)
+                self.amend(tenant, name, |key| key.info.chain = chain)
             }
-            Admin::AllowTls12 { name, tls12 } => amend(tenant, name, |info, _| info.tls12 = tls12),
-            Admin::SetRule {
-                name,
-                rule: Rule::Receipts(receipts),
-            } => {
-                self.can_give(receipts)?;
-                amend(tenant, name, |_, rules| rules.receipts = receipts)
+            Admin::AllowTls12 { name, tls12 } => {
+                self.amend(tenant, name, |key| key.info.tls12 = tls12)
             }
-            Admin::SetRule {
-                name,
-                rule: Rule::Engines(policy),
-            } => amend(tenant, name, |_, rules| rules.engines = policy),
+            Admin::SetChallenges { name, challenges } => {
+                self.amend(tenant, name, |key| key.particulars.challenges = challenges)
+            }
+            Admin::SetRule { name, rule } => {
+                if let Rule::Receipts(receipts) = rule {
+                    self.can_give(receipts)?;
+                }
+                self.amend(tenant, name, |key| {
+                    match (rule, &mut key.particulars.rules) {
+                        (Rule::Receipts(receipts), rules) => rules.receipts = receipts,
+                        (Rule::Engines(policy), rules) => rules.engines = policy,
+                        (Rule::NeverLeaves, rules) => rules.never_leaves = true,
+                    }
+                })
+            }
             Admin::RemoveKey { name } => {
                 tenant.keys.get(name)?;
                 let tenant = &tenant.name;
@@ -70,7 +79,7 @@ impl Service {
             }
             Admin::Key { name } => Ok(Plan::only(Reply::Key(tenant.keys.get(name)?.info.clone()))),
             Admin::Rules { name } => {
-                let rules = tenant.keys.get(name)?.rules.clone();
+                let rules = tenant.keys.get(name)?.particulars.rules.clone();
                 let head = self.state()?.ledgers.head(&tenant.name, name);
                 Ok(Plan::only(Reply::Rules(rules, head)))
             }
@@ -91,44 +100,93 @@ impl Service {
         key: NewKey<'_>,
         rules: Rules,
     ) -> Result<Plan, Refusal> {
-        let (
-            tenant,
-            NewKey {
-                name, mode, tls12, ..
-            },
-        ) = (context.tenant, &key);
+        let tenant = context.tenant;
         let sealed = matches!(key.source, KeySource::Sealed(_));
         require(
             !sealed || context.caller == Caller::Local,
             Refusal::Forbidden,
         )?;
+        // Before a token makes a key that the Service would then not take.
+        self.has_place(tenant, key.name, &rules)?;
+        let load = |pkcs8: Buffer| Ok::<_, Refusal>((self.crypto.load(&pkcs8)?, pkcs8));
+        let (private, secret) = match key.source {
+            KeySource::Generate(kind) => load(self.crypto.generate(kind)?)?,
+            KeySource::Pkcs8(pkcs8) => load(pkcs8.into())?,
+            KeySource::Sealed(blob) => {
+                let secret = self.unseal(Purpose::Key, blob)?;
+                let (mode, tls12, pkcs8): (_, _, &[u8]) = frame::decode(&secret)?;
+                require((key.mode, key.tls12) == (mode, tls12), Refusal::WrongMode)?;
+                load(pkcs8.into())?
+            }
+            KeySource::Token { uri, generate } => {
+                require(context.account.is_some(), Refusal::Forbidden)?;
+                require(uri.len() <= limits::TOKEN_URI, Refusal::TooLarge)?;
+                let private = self.crypto.load_from_token(&tenant.name, uri, generate)?;
+                (private, uri.as_bytes().into())
+            }
+        };
+        let particulars = Particulars {
+            rules,
+            in_token: matches!(key.source, KeySource::Token { .. }),
+            epoch: tenant.settings.read().epoch,
+            challenges: Vec::new(),
+        };
+        store(StoredKey {
+            tenant: &tenant.name,
+            info: KeyInfo {
+                name: key.name.into(),
+                kind: private.kind(),
+                mode: key.mode,
+                tls12: key.tls12,
+                spki: private.spki().to_vec(),
+                chain: key.chain,
+            },
+            secret: &secret,
+            particulars,
+        })
+    }
+
+    /// Adds a key from a backup of this tenant's.
+    pub(super) fn restore_key(
+        &self,
+        tenant: &Tenant,
+        mut key: StoredKey<'_>,
+    ) -> Result<Plan, Refusal> {
+        self.has_place(tenant, &key.info.name, &key.particulars.rules)?;
+        keys::load(&self.crypto, &key)?;
+        key.particulars.epoch = tenant.settings.read().epoch;
+        key.particulars.challenges.clear();
+        store(key)
+    }
+
+    /// Refuses a new key for all but its own content.
+    fn has_place(&self, tenant: &Tenant, name: &str, rules: &Rules) -> Result<(), Refusal> {
         check_name(name)?;
         require(tenant.keys.get(name).is_err(), Refusal::NameTaken)?;
         require(tenant.keys.count() < limits::TENANT_KEYS, Refusal::Quota)?;
         self.can_give(rules.receipts)?;
-        let pkcs8: Buffer = match key.source {
-            KeySource::Generate(kind) => self.crypto.generate(kind)?,
-            KeySource::Pkcs8(pkcs8) => pkcs8.into(),
-            KeySource::Sealed(blob) => {
-                let secret = self.unseal(Purpose::Key, blob)?;
-                let (sealed_mode, sealed_tls12, pkcs8): (_, _, &[u8]) = frame::decode(&secret)?;
-                require(
-                    (*mode, *tls12) == (sealed_mode, sealed_tls12),
-                    Refusal::WrongMode,
-                )?;
-                pkcs8.into()
-            }
-        };
-        let private = self.crypto.load(&pkcs8)?;
-        let info = KeyInfo {
-            name: key.name.into(),
-            kind: private.kind(),
-            mode: key.mode,
-            tls12: key.tls12,
-            spki: private.spki().to_vec(),
-            chain: key.chain,
-        };
-        store(tenant, info, &pkcs8, rules)
+        self.may_hold(tenant, rules)
+    }
+
+    fn may_hold(&self, tenant: &Tenant, rules: &Rules) -> Result<(), Refusal> {
+        let shared = self.state().is_ok_and(|state| state.fleet.is_some());
+        match shared && !tenant.name.is_empty() {
+            true => fleet::may_share(tenant, rules),
+            false => Ok(()),
+        }
+    }
+
+    fn amend(
+        &self,
+        tenant: &Tenant,
+        name: &str,
+        change: impl FnOnce(&mut StoredKey<'_>),
+    ) -> Result<Plan, Refusal> {
+        let key = tenant.keys.get(name)?;
+        let mut stored = key.stored();
+        change(&mut stored);
+        self.may_hold(tenant, &stored.particulars.rules)?;
+        store(stored)
     }
 
     /// Receipts without an attestation key would stop every handshake.
@@ -140,29 +198,10 @@ impl Service {
     }
 }
 
-fn amend(
-    tenant: &Tenant,
-    name: &str,
-    change: impl FnOnce(&mut KeyInfo, &mut Rules),
-) -> Result<Plan, Refusal> {
-    let key = tenant.keys.get(name)?;
-    let (mut info, mut rules) = (key.info.clone(), key.rules.clone());
-    change(&mut info, &mut rules);
-    store(tenant, info, &key.pkcs8, rules)
-}
-
-fn store(tenant: &Tenant, info: KeyInfo, pkcs8: &[u8], rules: Rules) -> Result<Plan, Refusal> {
-    keys::check(&info, &rules)?;
-    let (tenant, reply) = (&tenant.name, Reply::Key(info.clone()));
-    Ok(Plan::after(
-        &Change::Key {
-            tenant,
-            info,
-            pkcs8,
-            rules,
-        },
-        reply,
-    ))
+fn store(key: StoredKey<'_>) -> Result<Plan, Refusal> {
+    keys::check(&key)?;
+    let reply = Reply::Key(key.info.clone());
+    Ok(Plan::after(&Change::Key(key), reply))
 }
 
 /// Takes one DER sequence that starts with the version of a certificate or of a request for one.

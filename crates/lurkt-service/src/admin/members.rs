@@ -3,18 +3,20 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
 
-use lurkt_evidence::Policy;
 use lurkt_proto::{
     Refusal, Reply,
-    admin::Admin,
+    admin::{Admin, Terms},
+    change::Change,
     limits,
     link::{Grant, Member, OPERATOR_TENANT, Role},
 };
 
 use super::Plan;
 use crate::{
-    Service, require,
-    tenant::{Account, Change, Tenant, check_name},
+    Service,
+    account::Account,
+    require,
+    tenant::{Tenant, check_name},
 };
 
 impl Service {
@@ -32,59 +34,36 @@ impl Service {
             require(name == own.name || operator, Refusal::Forbidden)?;
             state.tenant(name).ok_or(Refusal::UnknownTenant)
         };
-        let admit = |tenant: &str, name: &str, key, role, policy| {
-            check_name(name)?;
-            let role = checked(role)?;
-            let holder = state.seat(key).map(|(_, account)| account.member());
-            require(
-                holder.is_none_or(|holder| (&*holder.tenant, &*holder.name) == (tenant, name)),
-                Refusal::KeyTaken,
-            )?;
-            let member = Member {
-                tenant: tenant.into(),
-                name: name.into(),
-                key,
-                role,
-                revoked: false,
-            };
-            Ok(store(state.next_id(), member, policy))
-        };
-        let add = |name, key, role, policy| {
-            require(!own.closed.load(SeqCst), Refusal::Forbidden)?;
-            match own.account(name) {
-                Ok(account) => require(account.revoked(), Refusal::NameTaken)?,
-                Err(_) => require(own.member_count() < limits::TENANT_MEMBERS, Refusal::Quota)?,
-            }
-            admit(&own.name, name, key, role, policy)
+        let new = |tenant: &str, name: &str, key, role| Member {
+            tenant: tenant.into(),
+            name: name.into(),
+            key,
+            role,
+            revoked: false,
         };
         match request {
-            Admin::AddMember { name, key, role } => add(name, key, role, None),
-            Admin::AddAttestedEngine {
+            Admin::AddMember { name, key, role } => {
+                self.add_member(own, new(&own.name, name, key, role), Terms::default())
+            }
+            Admin::AddEngine {
                 name,
                 key,
                 grant,
-                policy,
-            } => add(name, key, Role::Engine(grant), Some(policy)),
+                terms,
+            } => self.add_member(own, new(&own.name, name, key, Role::Engine(grant)), terms),
             Admin::SetGrant { name, grant } => {
                 let (account, mut member) = engine(own, name)?;
-                member.role = checked(Role::Engine(grant))?;
-                Ok(store(account.id, member, account.policy()))
+                member.role = checked_role(Role::Engine(grant))?;
+                Ok(store(account.id, member, account.terms()))
             }
-            Admin::SetPolicy { name, policy } => {
-                let (account, member) = engine(own, name)?;
-                Ok(store(account.id, member, policy))
-            }
-            Admin::Policy { name } => Ok(Plan::only(Reply::Policy(own.account(name)?.policy()))),
+            Admin::SetPolicy { name, policy } => amend(own, name, |terms| terms.policy = policy),
+            Admin::SetExpiry { name, expires } => amend(own, name, |terms| terms.expires = expires),
+            Admin::Terms { name } => Ok(Plan::only(Reply::Terms(own.account(name)?.terms()))),
             Admin::Revoke { tenant, name } => {
                 let tenant = overseen(tenant)?;
                 let account = tenant.account(name)?;
                 tenant.closed.fetch_or(tenant.name != own.name, SeqCst);
-                require(caller.id != account.id, Refusal::RevokesSelf)?;
-                let member = Member {
-                    revoked: true,
-                    ..Member::clone(&account.member())
-                };
-                Ok(store(account.id, member, account.policy()))
+                revoke(caller, &account)
             }
             Admin::Members { tenant, after } => {
                 Ok(Plan::only(Reply::Members(overseen(tenant)?.members(after))))
@@ -93,12 +72,49 @@ impl Service {
                 check_name(tenant)?;
                 require(state.tenant(tenant).is_none(), Refusal::NameTaken)?;
                 require(state.tenant_count() < limits::TENANTS, Refusal::Quota)?;
-                admit(tenant, admin, key, Role::Admin, None)
+                self.admit(new(tenant, admin, key, Role::Admin), Terms::default())
             }
             Admin::Tenants if operator => Ok(Plan::only(Reply::Names(state.tenant_names()))),
             _ => Err(Refusal::Forbidden),
         }
     }
+
+    /// Adds a member to the caller's own tenant.
+    pub(super) fn add_member(
+        &self,
+        own: &Tenant,
+        member: Member,
+        terms: Terms,
+    ) -> Result<Plan, Refusal> {
+        require(!own.closed.load(SeqCst), Refusal::Forbidden)?;
+        let room = own.accounts.count() < limits::TENANT_MEMBERS;
+        match own.account(&member.name) {
+            Ok(account) => require(account.revoked(), Refusal::NameTaken)?,
+            Err(_) => require(room, Refusal::Quota)?,
+        }
+        self.admit(member, terms)
+    }
+
+    fn admit(&self, mut member: Member, terms: Terms) -> Result<Plan, Refusal> {
+        let state = self.state()?;
+        check_name(&member.name)?;
+        member.role = checked_role(member.role)?;
+        let holder = state.seat(member.key).map(|(_, account)| account.member());
+        require(
+            holder.is_none_or(|it| (&it.tenant, &it.name) == (&member.tenant, &member.name)),
+            Refusal::KeyTaken,
+        )?;
+        Ok(store(state.next_id(), member, terms))
+    }
+}
+
+pub(super) fn revoke(caller: &Account, account: &Account) -> Result<Plan, Refusal> {
+    require(caller.id != account.id, Refusal::RevokesSelf)?;
+    let member = Member {
+        revoked: true,
+        ..Member::clone(&account.member())
+    };
+    Ok(store(account.id, member, account.terms()))
 }
 
 /// An Engine that has not been revoked.
@@ -112,12 +128,19 @@ fn engine(tenant: &Tenant, name: &str) -> Result<(Arc<Account>, Member), Refusal
     Ok((account, member))
 }
 
-fn store(id: u64, member: Member, policy: Option<Policy>) -> Plan {
-    Plan::after(&Change::Member { id, member, policy }, Reply::Done)
+fn amend(tenant: &Tenant, name: &str, change: impl FnOnce(&mut Terms)) -> Result<Plan, Refusal> {
+    let (account, member) = engine(tenant, name)?;
+    let mut terms = account.terms();
+    change(&mut terms);
+    Ok(store(account.id, member, terms))
 }
 
-/// A role with valid key names, sorted as [`crate::tenant::Account`] needs them.
-fn checked(mut role: Role) -> Result<Role, Refusal> {
+fn store(id: u64, member: Member, terms: Terms) -> Plan {
+    Plan::after(&Change::Member { id, member, terms }, Reply::Done)
+}
+
+/// A role with valid key names, sorted as [`Account`] needs them.
+pub(crate) fn checked_role(mut role: Role) -> Result<Role, Refusal> {
     if let Role::Engine(Grant {
         keys: Some(keys), ..
     }) = &mut role

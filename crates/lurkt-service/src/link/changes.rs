@@ -5,6 +5,7 @@ use alloc::{string::String, sync::Weak, vec::Vec};
 use lurkt_proto::{
     Answer, Buffer, Refusal, Reply, Request,
     admin::{Admin, KeySource, NewKey},
+    change::Change,
     frame,
     link::Role,
     operate::{Action, Event, Stored, Turn},
@@ -12,11 +13,7 @@ use lurkt_proto::{
 use spin::Mutex;
 
 use super::Link;
-use crate::{
-    Context, Service, require,
-    state::Entry,
-    tenant::{Change, check_name},
-};
+use crate::{Context, Service, admin::Plan, require, state::Entry, tenant::check_name};
 
 /// A change that the host is storing, and the answer that waits for that.
 pub(super) struct Pending {
@@ -46,35 +43,52 @@ impl Service {
             return self.answer(context, input, 1, answers, Some(turn));
         };
         let event = describe(&request);
-        let start = || {
-            let state = self.state()?;
-            let mut pending = state.links.pending.try_lock().ok_or(Refusal::Busy)?;
-            require(pending.is_none(), Refusal::Busy)?;
-            let plan = self.plan(context, request)?;
-            let Some(change) = plan.change else {
-                return Ok(Some(plan.reply));
-            };
-            let (entry, record) = state.record(self, change)?;
-            // A revocation does not wait for the disk, which may be full.
-            if let Change::Member { id, member, .. } = frame::decode(&entry.change)?
-                && member.revoked
-            {
-                state.apply(&entry)?;
-                turn.cut = Some(id);
-            }
-            turn.store = Some(record);
-            *pending = Some(Pending {
-                link,
-                request: frame.id,
-                entry,
-                reply: plan.reply,
-                event: event.clone(),
-            });
-            Ok(None)
-        };
-        if let Some(answer) = start().transpose() {
+        let plan = || self.plan(context, request);
+        if let Some(answer) = self.start(link, frame.id, &event, plan, turn).transpose() {
             conclude(frame.id, &answer, event, answers, turn);
         }
+    }
+
+    /// Starts to store a change that no link waits for.
+    pub(crate) fn change_unasked(
+        &self,
+        event: Event,
+        plan: impl FnOnce() -> Result<Plan, Refusal>,
+    ) -> Result<Turn, Refusal> {
+        let mut turn = Turn::default();
+        self.start(Weak::new(), 0, &event, plan, &mut turn)?;
+        Ok(turn)
+    }
+
+    /// Gives the plan's reply, unless that must wait for the record that this puts in `turn`.
+    fn start(
+        &self,
+        link: Weak<Mutex<Link>>,
+        request: u32,
+        event: &Event,
+        plan: impl FnOnce() -> Result<Plan, Refusal>,
+        turn: &mut Turn,
+    ) -> Result<Option<Reply>, Refusal> {
+        let state = self.state()?;
+        let mut pending = state.links.pending.try_lock().ok_or(Refusal::Busy)?;
+        require(pending.is_none(), Refusal::Busy)?;
+        // Another replica's change may come at any time, and must not wait for a slow plan.
+        let (planned, _) = state.head();
+        let Plan { reply, change } = plan()?;
+        let Some(change) = change else {
+            let torn = matches!(reply, Reply::Backup(_)) && state.head().0 != planned;
+            return require(!torn, Refusal::Busy).map(|()| Some(reply));
+        };
+        let (entry, record, cut) = state.record(self, planned, change)?;
+        (turn.store, turn.cut) = (Some(record), cut);
+        *pending = Some(Pending {
+            link,
+            request,
+            entry,
+            reply,
+            event: event.clone(),
+        });
+        Ok(None)
     }
 
     /// Ends the pending change, whether or not its link is still open.
@@ -82,15 +96,14 @@ impl Service {
         let state = self.state()?;
         let mut slot = state.links.pending.lock();
         let pending = slot.take().ok_or(Refusal::Forbidden)?;
-        if stored != Stored::No {
-            state.commit(&pending.entry)?;
-        }
-        drop(slot);
         let answer = match stored {
-            Stored::Durably => Ok(pending.reply),
-            Stored::Unsynced => Err(Refusal::NotSynced),
+            Stored::Durably => state.commit(&pending.entry).map(|_| pending.reply),
+            Stored::Unsynced => state.commit(&pending.entry).and(Err(Refusal::NotSynced)),
             Stored::No => Err(Refusal::NotStored),
+            Stored::Overtaken => Err(Refusal::Busy),
+            Stored::Unknown => Err(Refusal::NoStore),
         };
+        drop(slot);
         let (mut turn, mut answer_frame) = (Turn::default(), Buffer::default());
         conclude(
             pending.request,
@@ -124,13 +137,21 @@ fn describe(request: &Admin<'_>) -> Event {
     let (action, tenant, name) = match *request {
         Admin::AddKey {
             name,
-            source: KeySource::Generate(_),
+            source:
+                KeySource::Generate(_)
+                | KeySource::Token {
+                    generate: Some(_), ..
+                },
             ..
         }
         | Admin::AddKeyWith(
             NewKey {
                 name,
-                source: KeySource::Generate(_),
+                source:
+                    KeySource::Generate(_)
+                    | KeySource::Token {
+                        generate: Some(_), ..
+                    },
                 ..
             },
             _,
@@ -149,17 +170,38 @@ fn describe(request: &Admin<'_>) -> Event {
             role: Role::Admin,
             ..
         } => (Action::AddAdmin, None, name),
-        Admin::AddMember { name, .. } | Admin::AddAttestedEngine { name, .. } => {
+        Admin::AddMember { name, .. } | Admin::AddEngine { name, .. } => {
             (Action::AddEngine, None, name)
         }
-        Admin::SetGrant { name, .. } | Admin::SetPolicy { name, .. } => {
-            (Action::SetGrant, None, name)
-        }
+        Admin::SetGrant { name, .. }
+        | Admin::SetPolicy { name, .. }
+        | Admin::SetExpiry { name, .. } => (Action::SetGrant, None, name),
         Admin::Recover { name, .. } => (Action::Recover, None, name),
         Admin::Revoke { tenant, name } => (Action::Revoke, tenant, name),
         Admin::AddTenant { tenant, admin, .. } => (Action::AddTenant, Some(tenant), admin),
+        Admin::SetChallenges { name, .. } => (Action::Challenge, None, name),
+        Admin::SetRecovery(..) => (Action::SetRecovery, None, ""),
+        // Any page can be asked for alone, so each is an act.
+        Admin::Backup(ref from) => (
+            Action::Backup,
+            None,
+            from.as_ref().map_or("", |it| &it.tenant),
+        ),
+        Admin::Restore { change, .. } => match frame::decode::<Change<'_>>(change) {
+            Ok(change) => return event(Action::Restore, None, change.subject()[2]),
+            Err(_) => (Action::Restore, None, ""),
+        },
+        Admin::AllowReplicas => (Action::AllowReplicas, None, ""),
+        Admin::Admit { id } => (Action::AdmitReplica, None, id),
+        Admin::SetStanding { id, .. } => (Action::SetReplica, None, id),
+        Admin::SetAdmission(_) => (Action::SetReplica, None, ""),
+        Admin::SetTime(_) => (Action::SetTime, None, ""),
         _ => (Action::Request, None, ""),
     };
+    event(action, tenant, name)
+}
+
+fn event(action: Action, tenant: Option<&str>, name: &str) -> Event {
     let names = tenant
         .into_iter()
         .chain([name])

@@ -1,7 +1,7 @@
 //! What ties evidence to one link, and what its member has shown on it.
 
 use lurkt_evidence::{Binding, Claim, Claims, Policy, Presentation, Refused, Role};
-use lurkt_proto::{Refusal, Suite};
+use lurkt_proto::{Refusal, Suite, time::Reading};
 use spin::Mutex;
 
 use crate::{require, schedule::Secret};
@@ -45,27 +45,35 @@ impl Channel {
             claims: None,
             tally: (now, before + 1),
         };
-        let evidence = presentation.evidence.as_ref().ok_or(MISSING)?;
-        let claims = evidence.verify(now).map_err(refusal)?;
-        (presentation
-            .proof
-            .check(&claims, Role::Member, &self.member))
-        .map_err(refusal)?;
-        shown.claims = Some(claims);
+        shown.claims = Some(appraise(presentation, Role::Member, &self.member, now)?);
         Ok(())
     }
 
     /// Refuses a member whose evidence does not meet `policy` now.
-    pub(crate) fn meets(&self, policy: Option<&Policy>, now: u64) -> Result<(), Refusal> {
+    pub(crate) fn meets(&self, policy: Option<&Policy>, time: Reading) -> Result<(), Refusal> {
         let Some(policy) = policy else { return Ok(()) };
+        require(time.trusted, Refusal::NoTime)?;
         let shown = self.shown.lock();
-        (policy.check(shown.claims.as_ref().ok_or(MISSING)?, now / 1000)).map_err(refusal)
+        (policy.check(shown.claims.as_ref().ok_or(MISSING)?, time.now / 1000)).map_err(refusal)
     }
 
     /// No less than the heap that its claims take.
     pub(super) fn cost(&self) -> usize {
         self.shown.lock().claims.as_ref().map_or(0, |_| 4 * 1024)
     }
+}
+
+/// The claims of evidence that is genuine, and whose key has signed `binding` in `role`.
+pub(crate) fn appraise(
+    presentation: &Presentation,
+    role: Role,
+    binding: &Binding,
+    now: u64,
+) -> Result<Claims, Refusal> {
+    let evidence = presentation.evidence.as_ref().ok_or(MISSING)?;
+    let claims = evidence.verify(now).map_err(refusal)?;
+    let checked = presentation.proof.check(&claims, role, binding);
+    checked.map(|()| claims).map_err(refusal)
 }
 
 fn refusal(refused: Refused) -> Refusal {

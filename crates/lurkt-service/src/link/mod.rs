@@ -19,14 +19,15 @@ use lurkt_proto::{
 use rustls::ServerConfig;
 use spin::Mutex;
 
-pub(crate) use self::channel::Channel;
+pub(crate) use self::channel::{Channel, appraise};
 use self::{changes::Pending, tls::Tls};
 use crate::{
     Caller, Context, Service,
+    account::Account,
     memory::{Lease, Meter},
     require,
     shards::Shards,
-    tenant::{Account, Tenant},
+    tenant::Tenant,
 };
 
 pub(crate) struct Links {
@@ -109,7 +110,7 @@ impl Service {
             .account
             .zip(context.channel)
             .ok_or(Refusal::Forbidden)?;
-        account.meets_policy(channel, context.now)?;
+        account.meets_terms(channel, context.time())?;
         let member = account.member();
         Ok(Status {
             tenant: member.tenant.clone(),
@@ -120,8 +121,10 @@ impl Service {
         })
     }
 
+    /// `now` is the host's word.
     pub(crate) fn turn(&self, now: u64, id: u64, input: &[u8]) -> Result<Turn, Refusal> {
-        let links = &self.state()?.links;
+        let state = self.state()?;
+        let links = &state.links;
         let (shared, mut turn) = (links.get(id)?, Turn::default());
         links.with(Some(&shared), &mut turn, |link, turn, answers| {
             link.receive(input, turn)?;
@@ -129,9 +132,14 @@ impl Service {
                 return link.authenticate(self, turn);
             };
             seat.check()?;
+            if let Some(fleet) = state.fleet.as_ref().filter(|_| !seat.admin) {
+                fleet.serves(now)?;
+            }
+            let time = state.clock.read(now);
             let context = Context {
                 caller: Caller::Engine(seat.account.id),
-                now,
+                now: time.now,
+                timely: time.trusted,
                 tenant: &seat.tenant,
                 account: Some(&seat.account),
                 channel: Some(&seat.channel),
@@ -148,6 +156,8 @@ impl Service {
                 false => self.answer(context, requests, count, answers, Some(turn)),
             }
             link.requests.discard(len);
+            let served = turn.events.iter().filter(|event| event.refusal.is_none());
+            state.clock.spend(served.count());
             turn.more = count == most;
             // A revocation on another thread may have overtaken this turn.
             seat.check()?;

@@ -4,21 +4,29 @@
 //! record that is current once it is stored, so the newest record vouches for all. What remains
 //! open to the host is to go back to a whole earlier state.
 
-use alloc::{collections::BTreeMap, string::String};
-
-use lurkt_proto::{Buffer, Refusal, frame, link::OPERATOR_TENANT, operate::Record};
-
-use crate::{
-    envelope::{EnvelopeKey, Salt},
-    require,
-    tenant::Change,
+use alloc::{
+    collections::{BTreeMap, VecDeque},
+    string::String,
 };
 
-pub(super) struct Journal {
+use lurkt_crypto::envelope::{EnvelopeKey, Salt};
+use lurkt_proto::{
+    Buffer, Refusal,
+    change::Change,
+    frame,
+    link::OPERATOR_TENANT,
+    operate::{Record, Tag},
+};
+
+use crate::{memory, require};
+
+pub(crate) struct Journal {
     key: EnvelopeKey,
-    /// The highest sequence number so far.
-    sequence: u64,
-    /// The salt and [cost](Change::cost) of each current record, by id.
+    /// The highest sequence number so far, even of a record that was never stored.
+    issued: u64,
+    /// That of the newest current record.
+    newest: u64,
+    /// The salt and [cost](memory::cost) of each current record, by id.
     current: BTreeMap<[u8; 16], (Salt, usize)>,
     /// The cost of each tenant's records.
     costs: BTreeMap<String, usize>,
@@ -28,7 +36,9 @@ pub(super) struct Journal {
     digest: u128,
     /// While loading, the digest in the newest record.
     expected: Option<u128>,
-    loaded: bool,
+    /// The latest moments of the state and their sequence numbers, oldest first. It is empty until
+    /// the records have been found whole.
+    history: VecDeque<(Tag, u64)>,
 }
 
 /// A record in the clear.
@@ -37,85 +47,136 @@ pub(crate) struct Entry {
     salt: Salt,
     tenant: String,
     cost: usize,
+    sequence: u64,
+    /// The digest that it vouches for.
+    digest: u128,
     /// An encoded [`Change`].
     pub(crate) change: Buffer,
 }
 
 impl Journal {
-    pub(super) fn new(key: EnvelopeKey, capacity: usize) -> Self {
+    pub(crate) fn new(key: EnvelopeKey, capacity: usize) -> Self {
         Self {
             key,
-            sequence: 0,
+            issued: 0,
+            newest: 0,
             current: BTreeMap::new(),
             costs: BTreeMap::new(),
             capacity,
             digest: 0,
             expected: None,
-            loaded: false,
+            history: VecDeque::with_capacity(HISTORY),
         }
     }
 
-    pub(super) fn next_sequence(&self) -> u64 {
-        self.sequence + 1
+    pub(crate) fn next_sequence(&self) -> u64 {
+        self.issued + 1
+    }
+
+    /// The present moment of the state, and its sequence number.
+    pub(crate) fn head(&self) -> (Tag, u64) {
+        (self.tag(self.digest), self.newest)
+    }
+
+    /// The sequence number of a recent moment.
+    pub(crate) fn sequence_of(&self, tag: Tag) -> Option<u64> {
+        let moment = self.history.iter().rfind(|(own, _)| *own == tag);
+        moment.map(|(_, sequence)| *sequence)
     }
 
     /// Makes the record for a change. It does not count until the host has stored it.
-    pub(super) fn record(
+    pub(crate) fn record(
         &mut self,
         salt: Salt,
         change: Buffer,
     ) -> Result<(Entry, Record), Refusal> {
-        let entry = self.entry(salt, change)?;
+        self.record_as(self.next_sequence(), salt, change)
+    }
+
+    /// As [`Self::record`]. A record with the sequence number 0 vouches for nothing, so no state
+    /// loads that has only such records.
+    pub(crate) fn record_as(
+        &mut self,
+        sequence: u64,
+        salt: Salt,
+        change: Buffer,
+    ) -> Result<(Entry, Record), Refusal> {
+        let mut entry = self.entry(sequence, salt, change)?;
         require(self.has_room(&entry), Refusal::NoRoom)?;
-        self.sequence += 1;
+        self.issued = self.issued.max(sequence);
+        entry.digest = self.digest_with(&entry);
         let mut content = Buffer::default();
-        frame::encode(
-            &mut content,
-            &(self.sequence, self.digest_with(&entry), &*entry.change),
-        );
-        let bytes = [&[VERSION], &*self.key.seal(salt, content)?]
-            .concat()
-            .into();
-        let id = entry.id;
-        Ok((entry, Record { id, bytes }))
+        frame::encode(&mut content, &(sequence, entry.digest, &*entry.change));
+        let record = Record {
+            id: entry.id,
+            bytes: [&[Change::VERSION], &*self.key.seal(salt, content)?]
+                .concat()
+                .into(),
+            before: self.tag(self.digest),
+            after: self.tag(entry.digest),
+        };
+        Ok((entry, record))
     }
 
     /// Counts a record as the current one of its id.
-    pub(super) fn count(&mut self, entry: &Entry) {
+    pub(crate) fn count(&mut self, entry: &Entry) {
         self.digest = self.digest_with(entry);
+        self.newest = self.newest.max(entry.sequence);
+        self.issued = self.issued.max(entry.sequence);
         let replaced = self.current.insert(entry.id, (entry.salt, entry.cost));
         let cost = self.costs.entry(entry.tenant.clone()).or_default();
         *cost = *cost + entry.cost - replaced.map_or(0, |(_, cost)| cost);
     }
 
-    /// Opens and counts a stored record.
-    pub(super) fn load(&mut self, record: &[u8]) -> Result<Entry, Refusal> {
-        require(!self.loaded, Refusal::Forbidden)?;
+    /// Counts a record that is the next change to a whole state. False if it is an earlier one.
+    pub(super) fn advance(&mut self, entry: &Entry) -> Result<bool, Refusal> {
+        if entry.sequence <= self.newest {
+            return Ok(false);
+        }
+        require(
+            entry.digest == self.digest_with(entry),
+            Refusal::IncompleteState,
+        )?;
+        self.count(entry);
+        self.remember();
+        Ok(true)
+    }
+
+    pub(super) fn open(&self, record: &[u8]) -> Result<Entry, Refusal> {
         let (version, envelope) = record.split_first().ok_or(Refusal::BadRecord)?;
-        require((1..=VERSION).contains(version), Refusal::BadRecord)?;
         let (salt, content) = self.key.open(envelope).ok_or(Refusal::BadRecord)?;
         let (sequence, digest, change): (u64, u128, &[u8]) = frame::decode(&content)?;
-        // A false version leaves a change too long or too short to decode.
-        let mut change = Buffer::from(change);
-        if *version == 1 {
-            Change::upgrade(&mut change);
-        }
-        let entry = self.entry(salt, change)?;
+        let change = Change::upgrade(*version, change).ok_or(Refusal::BadRecord)?;
+        let entry = self.entry(sequence, salt, change)?;
+        Ok(Entry { digest, ..entry })
+    }
+
+    /// Opens and counts one of the records that were stored before the start.
+    pub(super) fn load(&mut self, record: &[u8]) -> Result<Entry, Refusal> {
+        require(self.history.is_empty(), Refusal::Forbidden)?;
+        let entry = self.open(record)?;
         require(!self.current.contains_key(&entry.id), Refusal::BadRecord)?;
-        self.count(&entry);
-        if sequence > self.sequence {
-            (self.sequence, self.expected) = (sequence, Some(digest));
+        if entry.sequence > self.newest {
+            self.expected = Some(entry.digest);
         }
+        self.count(&entry);
         Ok(entry)
     }
 
     pub(super) fn finish_loading(&mut self) -> Result<(), Refusal> {
         require(self.expected == Some(self.digest), Refusal::IncompleteState)?;
-        self.loaded = true;
+        self.remember();
         Ok(())
     }
 
-    fn entry(&self, salt: Salt, change: Buffer) -> Result<Entry, Refusal> {
+    fn remember(&mut self) {
+        if self.history.len() == HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(self.head());
+    }
+
+    fn entry(&self, sequence: u64, salt: Salt, change: Buffer) -> Result<Entry, Refusal> {
         let decoded: Change<'_> = frame::decode(&change)?;
         let subject = decoded.subject();
         let id = self.hash(b"the id of a record for ", subject.join("/").as_bytes());
@@ -123,7 +184,9 @@ impl Journal {
             id: id.to_be_bytes(),
             salt,
             tenant: subject[0].into(),
-            cost: decoded.cost(),
+            cost: memory::cost(&decoded),
+            sequence,
+            digest: 0,
             change,
         })
     }
@@ -145,6 +208,11 @@ impl Journal {
         self.digest ^ replaced.map_or(0, |(salt, _)| term(salt)) ^ term(&entry.salt)
     }
 
+    fn tag(&self, digest: u128) -> Tag {
+        let hash = self.hash(b"the tag of a state ", &digest.to_be_bytes());
+        Tag(hash.to_be_bytes())
+    }
+
     fn hash(&self, label: &[u8], input: &[u8]) -> u128 {
         let mac = self.key.mac(&[label, input]);
         mac.as_ref()[..16]
@@ -153,5 +221,5 @@ impl Journal {
     }
 }
 
-/// The version of the record format, which includes the encoding of [`Change`].
-const VERSION: u8 = 2;
+/// How many changes another replica may be behind, and still be known to have come that far.
+const HISTORY: usize = 512;

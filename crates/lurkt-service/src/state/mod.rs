@@ -1,39 +1,45 @@
 //! The state of a Service that serves links: its identity, tenants and members.
 
+mod draft;
 mod journal;
+mod operate;
+mod parts;
+mod root;
 
 use alloc::{collections::BTreeMap, string::String, sync::Arc, vec::Vec};
 
 use lurkt_proto::{
-    Buffer, KeyKind, Refusal, Reply,
+    Buffer, Refusal,
     admin::Receipts,
+    change::{Change, ServiceSettings},
     frame,
-    link::{Member, OPERATOR_TENANT, PublicKey, Role},
-    operate::{Created, Operate, Record},
+    link::PublicKey,
+    operate::{Record, Tag},
 };
 use spin::{Mutex, Once, RwLock};
 
-pub(crate) use self::journal::Entry;
 use self::journal::Journal;
+pub(crate) use self::{draft::Draft, journal::Entry, root::Root};
 use crate::{
-    Context, Service,
-    envelope::EnvelopeKey,
-    link::Links,
-    memory, require,
-    seal::Purpose,
-    shards::Shards,
-    tenant::{Account, Change, Tenant},
-    witness::Ledgers,
+    Service, account::Account, fleet::Fleet, link::Links, require, shards::Shards, tenant::Tenant,
+    time::Clock, witness::Ledgers,
 };
 
 pub(crate) struct State {
     pub(crate) links: Links,
     pub(crate) ledgers: Ledgers,
+    pub(crate) clock: Clock,
+    /// Present if this Service is a replica.
+    pub(crate) fleet: Option<Fleet>,
     /// Set once the records have been found whole.
     pub(crate) protection: Once<String>,
     pub(crate) identity: PublicKey,
+    /// An encoded [`Root`].
+    root: Buffer,
+    settings: RwLock<ServiceSettings>,
     tenants: Shards<Tenant>,
     seats: RwLock<BTreeMap<PublicKey, Membership>>,
+    /// It is locked while a change is put into effect, so changes come one at a time.
     journal: Mutex<Journal>,
 }
 
@@ -47,106 +53,37 @@ impl Service {
             .filter(|state| state.protection.is_completed())
             .ok_or(Refusal::NoState)
     }
-
-    /// The host's requests. None gives it a member's rights.
-    pub(crate) fn operate(
-        &self,
-        context: Context<'_>,
-        request: Operate<'_>,
-    ) -> Result<Reply, Refusal> {
-        require(self.sealing.is_some(), Refusal::Forbidden)?;
-        let loading = || {
-            self.state
-                .get()
-                .filter(|state| !state.protection.is_completed())
-                .ok_or(Refusal::Forbidden)
-        };
-        match request {
-            Operate::Init(operator) => return self.create(operator).map(Reply::Created),
-            Operate::Unseal(root) => {
-                let (root, mut first) = (self.unseal(Purpose::Root, root)?, false);
-                self.state.try_call_once(|| {
-                    first = true;
-                    State::new(self, &root, memory::free_heap())
-                })?;
-                require(first, Refusal::Forbidden)?;
-            }
-            Operate::Load(records) => {
-                let state = loading()?;
-                let mut journal = state.journal.lock();
-                for record in &records {
-                    state.apply(&journal.load(record)?)?;
-                }
-            }
-            Operate::Serve { protection } => {
-                let state = loading()?;
-                state.journal.lock().finish_loading()?;
-                // It is shown on members' terminals.
-                let printable = protection.chars().filter(|letter| !letter.is_control());
-                state.protection.call_once(|| printable.take(200).collect());
-                return Ok(Reply::Serving(state.identity));
-            }
-            Operate::Link { link, input } => {
-                return self.turn(context.now, link, input).map(Reply::Turn);
-            }
-            Operate::Stored(stored) => return self.stored(stored).map(Reply::Turn),
-            Operate::Unlink(link) => self.state()?.links.forget(link),
-            Operate::Tick => self.state()?.ledgers.expire(context.now),
-            Operate::HoldReceipts(hold) => self.state()?.ledgers.hold(hold),
-            Operate::Tenants => return Ok(Reply::Names(self.state()?.tenant_names())),
-            Operate::Keys { tenant, after } => {
-                let tenant = self.state()?.tenant(tenant).ok_or(Refusal::UnknownTenant)?;
-                return Ok(Reply::Keys(tenant.key_page(None, after)));
-            }
-        }
-        Ok(Reply::Done)
-    }
-
-    /// A root is `(the key of the records, the identity as PKCS#8)`, sealed.
-    fn create(&self, operator: PublicKey) -> Result<Created, Refusal> {
-        let (key, identity) = (
-            EnvelopeKey::generate(self)?,
-            self.crypto.generate(KeyKind::Ed25519)?,
-        );
-        let (mut root, mut change) = (Buffer::default(), Buffer::default());
-        frame::encode(&mut root, &(&*key.0, &*identity));
-        let state = State::new(self, &root, usize::MAX)?;
-        let member = Member {
-            tenant: OPERATOR_TENANT.into(),
-            name: "operator".into(),
-            key: operator,
-            role: Role::Admin,
-            revoked: false,
-        };
-        frame::encode(
-            &mut change,
-            &Change::Member {
-                id: state.next_id(),
-                member,
-                policy: None,
-            },
-        );
-        Ok(Created {
-            root: self.seal(Purpose::Root, &root)?.into(),
-            record: state.record(self, change)?.1,
-            service: state.identity,
-        })
-    }
 }
 
 impl State {
-    fn new(service: &Service, root: &[u8], heap: usize) -> Result<Self, Refusal> {
-        let (key, identity): (&[u8], &[u8]) = frame::decode(root)?;
-        let identity = service.crypto.load(identity)?;
+    fn new(service: &Service, encoded: Buffer, heap: usize) -> Result<Self, Refusal> {
+        let root = Root::decode(&encoded)?;
+        let identity = service.crypto.load(root.identity)?;
         Ok(Self {
             links: Links::new(&service.crypto, &identity, heap / 4)?,
             ledgers: Ledgers::default(),
+            clock: Clock::default(),
+            fleet: root.replica.map(|id| Fleet::new(id, &root.records_key())),
             protection: Once::new(),
-            identity: PublicKey::from_spki(identity.spki()).ok_or(Refusal::BadKey)?,
+            identity: root.public_key(service)?,
+            settings: RwLock::default(),
             tenants: Shards::default(),
             seats: RwLock::default(),
-            journal: Mutex::new(Journal::new(EnvelopeKey(key.into()), heap / 2)),
+            journal: Mutex::new(Journal::new(root.records_key(), heap / 2)),
+            root: encoded,
         })
+    }
+
+    pub(crate) fn root(&self) -> Result<Root<'_>, Refusal> {
+        Root::decode(&self.root)
+    }
+
+    pub(crate) fn fleet(&self) -> Result<&Fleet, Refusal> {
+        self.fleet.as_ref().ok_or(Refusal::NoFleet)
+    }
+
+    pub(crate) fn settings(&self) -> ServiceSettings {
+        self.settings.read().clone()
     }
 
     pub(crate) fn tenant(&self, name: &str) -> Option<Arc<Tenant>> {
@@ -174,46 +111,94 @@ impl State {
         self.journal.lock().next_sequence()
     }
 
-    /// Encrypts a change for the host to store.
+    /// The present moment of the state, and its sequence number.
+    pub(crate) fn head(&self) -> (Tag, u64) {
+        self.journal.lock().head()
+    }
+
+    /// The sequence number of a recent moment.
+    pub(crate) fn sequence_of(&self, tag: Tag) -> Option<u64> {
+        self.journal.lock().sequence_of(tag)
+    }
+
+    /// Encrypts a change that was planned at the moment `planned`, for the host to store. If it
+    /// is a revocation, it does not wait for that, and the member's id comes with it.
     pub(crate) fn record(
         &self,
         service: &Service,
+        planned: Tag,
         change: Buffer,
-    ) -> Result<(Entry, Record), Refusal> {
-        self.journal.lock().record(service.random_id()?.0, change)
+    ) -> Result<(Entry, Record, Option<u64>), Refusal> {
+        let mut journal = self.journal.lock();
+        require(journal.head().0 == planned, Refusal::Busy)?;
+        let (entry, record) = journal.record(service.random_id()?.0, change)?;
+        let cut = revoked(&entry)?;
+        if cut.is_some() {
+            self.apply(&entry)?;
+        }
+        Ok((entry, record, cut))
     }
 
-    /// Puts a change that is now in storage into effect.
-    pub(crate) fn commit(&self, entry: &Entry) -> Result<(), Refusal> {
-        self.journal.lock().count(entry);
-        self.apply(entry)
+    /// Puts a change that is now in storage into effect, unless it already is.
+    pub(crate) fn commit(&self, entry: &Entry) -> Result<bool, Refusal> {
+        let mut journal = self.journal.lock();
+        let new = journal.advance(entry)?;
+        if new {
+            self.apply(entry)?;
+        }
+        Ok(new)
     }
 
-    /// Changes come one at a time.
-    pub(crate) fn apply(&self, entry: &Entry) -> Result<(), Refusal> {
+    /// The same for any replica's record. It gives the id of the member that this revokes.
+    pub(crate) fn follow(&self, record: &[u8]) -> Result<Option<u64>, Refusal> {
+        let entry = self.journal.lock().open(record)?;
+        let new = self.commit(&entry)?;
+        Ok(revoked(&entry)?.filter(|_| new))
+    }
+
+    /// The caller holds the journal's lock.
+    fn apply(&self, entry: &Entry) -> Result<(), Refusal> {
         let change: Change<'_> = frame::decode(&entry.change)?;
         let [name, ..] = change.subject();
         let tenant = self
             .tenant(name)
             .unwrap_or_else(|| Arc::new(Tenant::new(name)));
         self.tenants.insert(name, tenant.clone());
-        match &change {
-            Change::Key { info, rules, .. } => self.ledgers.set(name, &info.name, rules.receipts),
-            Change::NoKey { name: key, .. } => self.ledgers.set(name, key, Receipts::Off),
-            Change::Member { .. } => {}
+        match change {
+            Change::Key(key) => {
+                let receipts = key.particulars.rules.receipts;
+                self.ledgers.set(&tenant.name, &key.info.name, receipts);
+                tenant.set_key(key);
+            }
+            Change::NoKey { name, .. } => {
+                self.ledgers.set(&tenant.name, name, Receipts::Off);
+                tenant.remove_key(name);
+            }
+            Change::Member { id, member, terms } => {
+                let (key, before) = (member.key, tenant.account(&member.name));
+                let before = before.map(|account| account.member().key);
+                let account = tenant.set_member(id, member, terms);
+                let mut seats = self.seats.write();
+                if let Ok(before) = before {
+                    seats.remove(&before);
+                }
+                seats.insert(key, (tenant, account));
+            }
+            Change::Tenant { settings, .. } => *tenant.settings.write() = settings,
+            Change::Service(settings) => {
+                self.clock.set(settings.time.as_ref());
+                *self.settings.write() = settings;
+            }
+            Change::Replica(replica) => self.fleet()?.set(replica),
         }
-        let Change::Member { member, .. } = &change else {
-            tenant.apply(change);
-            return Ok(());
-        };
-        let (name, key) = (member.name.clone(), member.key);
-        let before = tenant.account(&name).map(|account| account.member().key);
-        tenant.apply(change);
-        let mut seats = self.seats.write();
-        if let Ok(before) = before {
-            seats.remove(&before);
-        }
-        seats.insert(key, (tenant.clone(), tenant.account(&name)?));
         Ok(())
     }
+}
+
+/// The id of the member that an entry revokes.
+fn revoked(entry: &Entry) -> Result<Option<u64>, Refusal> {
+    Ok(match frame::decode(&entry.change)? {
+        Change::Member { id, member, .. } if member.revoked => Some(id),
+        _ => None,
+    })
 }

@@ -11,20 +11,35 @@ use ring::{
     hmac,
 };
 
-use crate::Service;
+use crate::Backend;
 
-pub(crate) struct EnvelopeKey(pub(crate) Buffer);
+/// A key for envelopes.
+pub struct EnvelopeKey(Buffer);
 
-pub(crate) type Salt = [u8; 16];
+/// What makes an envelope's key its own.
+pub type Salt = [u8; 16];
+
+impl From<&[u8]> for EnvelopeKey {
+    fn from(key: &[u8]) -> Self {
+        Self(key.into())
+    }
+}
 
 impl EnvelopeKey {
-    pub(crate) fn generate(service: &Service) -> Result<Self, Refusal> {
+    /// A random key.
+    pub fn generate(crypto: &Backend) -> Result<Self, Refusal> {
         let mut key = Buffer::default();
-        service.crypto.random(key.grow(32)).map(|()| Self(key))
+        crypto.random(key.grow(32)).map(|()| Self(key))
     }
 
-    /// `salt` must be random.
-    pub(crate) fn seal(&self, salt: Salt, mut content: Buffer) -> Result<Vec<u8>, Refusal> {
+    /// A key for another use, from the [`mac`](Self::mac) of `parts`.
+    #[must_use]
+    pub fn derive(&self, parts: &[&[u8]]) -> Self {
+        self.mac(parts).as_ref().into()
+    }
+
+    /// Encrypts `content`. No salt may be used twice.
+    pub fn seal(&self, salt: Salt, mut content: Buffer) -> Result<Vec<u8>, Refusal> {
         let (cipher, nonce) = self.cipher(&salt).ok_or(Refusal::Internal)?;
         let tag = cipher.seal_in_place_separate_tag(nonce, Aad::empty(), &mut content);
         Ok([
@@ -35,7 +50,8 @@ impl EnvelopeKey {
         .concat())
     }
 
-    pub(crate) fn open(&self, envelope: &[u8]) -> Option<(Salt, Buffer)> {
+    /// The salt and content of an envelope that is whole and under this key.
+    pub fn open(&self, envelope: &[u8]) -> Option<(Salt, Buffer)> {
         let (salt, sealed) = envelope.split_first_chunk()?;
         let ((cipher, nonce), mut content) = (self.cipher(salt)?, Buffer::from(sealed));
         let len = cipher
@@ -47,7 +63,7 @@ impl EnvelopeKey {
     }
 
     /// A keyed hash for other uses of the key. `parts` must not add up to the length of a salt.
-    pub(crate) fn mac(&self, parts: &[&[u8]]) -> hmac::Tag {
+    pub fn mac(&self, parts: &[&[u8]]) -> hmac::Tag {
         let mut mac = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.0));
         parts.iter().for_each(|part| mac.update(part));
         mac.sign()
