@@ -186,7 +186,8 @@ pub enum Admin<'a> {
     /// The first page of a backup, or a later one: [`Reply::Backup`](crate::Reply::Backup).
     Backup(Option<Cursor>),
     /// Brings back one of the tenant's keys or members, but replaces nothing and undoes no
-    /// revocation: [`Reply::Restored`](crate::Reply::Restored).
+    /// revocation: [`Reply::Restored`](crate::Reply::Restored). An operator may also give any
+    /// tenant's revoked member.
     Restore {
         /// An encoded [`Change`](crate::change::Change).
         #[serde(with = "serde_bytes")]
@@ -220,6 +221,12 @@ pub enum Admin<'a> {
     SetAdmission(Option<Policy>),
     /// Sets where the time comes from.
     SetTime(Option<TimePolicy>),
+    /// For any administrator, a page of the keys that [never leave](Rules::never_leaves):
+    /// [`Reply::Names`](crate::Reply::Names).
+    NeverLeaving {
+        /// The last name of the page before, or nothing.
+        after: &'a str,
+    },
 }
 
 /// On what terms an Engine is served. Stored records hold it, so its encoding is part of their format.

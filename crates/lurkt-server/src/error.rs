@@ -54,7 +54,9 @@ pub enum Error {
         version: u32,
     },
     /// A file of the state is missing or does not read.
-    #[error("{path} is damaged: {cause}; restore the whole state folder from a backup")]
+    #[error(
+        "{path} is damaged: {cause}; put back a copy of the whole state folder, or restore a backup into an empty one"
+    )]
     Damaged {
         /// The file, or the folder of records if one of them is missing.
         path: PathBuf,

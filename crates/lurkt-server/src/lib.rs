@@ -29,6 +29,7 @@
 #![forbid(unsafe_code)]
 
 mod audit;
+pub mod backup;
 mod endorser;
 mod error;
 mod keeper;
@@ -51,7 +52,7 @@ pub use self::{
     options::{Host, Options, Protect},
     receipts::RECEIPTS,
     server::Server,
-    state::{Meta, Sealing, init, reseal},
+    state::{Meta, Sealing, init, reseal, restore},
 };
 
 /// No lock in this crate guards an invariant that a panic could break.

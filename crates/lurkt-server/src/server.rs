@@ -61,7 +61,7 @@ impl Server {
         let protection = host.protection();
         tracing::info!(%protection, state = %state.meta, "the Service is serving");
         if state.meta.sealing == Sealing::Nothing {
-            tracing::warn!("only file modes protect the keys in the state folder and its backups");
+            tracing::warn!("only file modes protect the keys in the state folder and its copies");
         }
         let shared = Arc::new(Shared::new(state, Instance::new(host), &options)?);
         let mut tasks = JoinSet::new();

@@ -7,7 +7,7 @@ use lurkt::{
     link::{Address, PrivateHalf, PublicKey, format_key, parse_key},
 };
 use lurkt_server::Protect;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::{
     args::Global,
@@ -45,6 +45,24 @@ pub(crate) struct Init {
 impl Init {
     pub(crate) fn run(self, global: &Global) -> Result {
         let folder = Folder::named(global)?;
+        let made = self.make(&folder, true, |protect, key| {
+            let key = key.expect("a local operator was asked for");
+            lurkt_server::init(&folder.path, protect, key)
+        })?;
+        global.output().show(&made, made.lines())
+    }
+
+    /// Has `create` make the state, with the operator that the flags name. Failing that, there is
+    /// one whose credential is in the folder, if `local` asks for it.
+    pub(super) fn make(
+        self,
+        folder: &Folder,
+        local: bool,
+        create: impl FnOnce(
+            &Protect,
+            Option<PublicKey>,
+        ) -> std::result::Result<PublicKey, lurkt_server::Error>,
+    ) -> Result<Made> {
         let protect = match (
             folder.options(&self.placement)?.protect,
             self.tpm.protect(None)?,
@@ -79,25 +97,47 @@ impl Init {
             }
         };
 
-        let service = lurkt_server::init(&folder.path, &protect, key)?;
-        let (state, file) = (folder.path.display().to_string(), out.display().to_string());
-        write_credential(&out, &addresses, service, private)
+        let wanted = local || self.operator_key.is_some();
+        let service = create(&protect, wanted.then_some(key))?;
+        let state = folder.path.display().to_string();
+        let written = wanted.then(|| write_credential(&out, &addresses, service, private));
+        (written.unwrap_or(Ok(())))
             .and_then(|()| folder.remember(&self.placement))
             .map_err(|error| {
-                error.advise(format!(
-                    "remove the new state in {state}, and run `lurkt init` again"
-                ))
+                error.advise(format!("remove the new state in {state}, and try again"))
             })?;
+        Ok(Made {
+            state,
+            at_rest: folder.at_rest()?,
+            service_key: format_key(service),
+            file: wanted.then(|| out.display().to_string()),
+        })
+    }
 
-        let (service, at_rest) = (format_key(service), folder.at_rest()?);
-        global.output().show(
-            &json!({ "state": state, "at_rest": at_rest, "service_key": service, "file": file }),
-            [
-                format!("State: {state}, {at_rest}"),
-                format!("Service key: {service}"),
-                format!("Operator's credential: {file}"),
-            ],
-        )
+    pub(super) fn has_flags(&self) -> bool {
+        self.operator_key.is_some()
+            || self.placement != Placement::default()
+            || self.tpm.tpm.is_some()
+    }
+}
+
+/// A new state.
+#[derive(Serialize)]
+pub(super) struct Made {
+    state: String,
+    at_rest: String,
+    service_key: String,
+    file: Option<String>,
+}
+
+impl Made {
+    pub(super) fn lines(&self) -> Vec<String> {
+        let mut lines = vec![
+            format!("State: {}, {}", self.state, self.at_rest),
+            format!("Service key: {}", self.service_key),
+        ];
+        lines.extend((self.file.iter()).map(|file| format!("Operator's credential: {file}")));
+        lines
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) enum Key {
         out: Option<PathBuf>,
     },
     /// Change one of a key's settings
-    #[command(group(ArgGroup::new("change").args(["tls12", "receipts", "accountable"]).args(Required::FLAGS).required(true)))]
+    #[command(group(ArgGroup::new("change").args(["tls12", "receipts", "accountable", "never_leaves"]).args(Required::FLAGS).required(true)))]
     Set {
         name: String,
         /// Whether it also serves TLS 1.2
@@ -125,12 +125,7 @@ impl Key {
                 show(client, output, name)
             }
             Self::Show { name } => show(&Client::open(global)?, output, &name),
-            Self::List => {
-                let keys = Client::open(global)?.keys()?;
-                let rows: Vec<_> = keys.iter().map(Row::of).collect();
-                let heading = ["NAME", "TYPE", "MODE", "TLS 1.2", "EXPIRES", "NAMES"];
-                output.list(&rows, heading, Row::cells)
-            }
+            Self::List => list(&Client::open(global)?, output),
             Self::Remove { name } => {
                 let removed = Client::open(global)?.admin(Admin::RemoveKey { name: &name });
                 removed.map_err(|error| error.about(format!("key {name}")))?;
@@ -232,12 +227,13 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn cells(&self) -> [String; 6] {
+    fn cells(&self, never_leaves: bool) -> [String; 7] {
         [
             self.name.to_owned(),
             self.kind.to_string(),
             self.mode.to_string(),
             if self.tls12 { "yes" } else { "no" }.to_owned(),
+            if never_leaves { "never" } else { "may" }.to_owned(),
             or_dash(self.expires.as_ref()),
             or_dash((!self.names.is_empty()).then(|| self.names.join(","))),
         ]
@@ -254,6 +250,26 @@ fn key_call(client: &Client, name: &str, request: Admin<'_>) -> Result<KeyInfo> 
         _ => Err(CallError::BadReply.into()),
     });
     key.map_err(|error| error.about(format!("key {name}")))
+}
+
+fn list(client: &Client, output: Output) -> Result {
+    #[derive(Serialize)]
+    struct Listed<'a> {
+        #[serde(flatten)]
+        row: Row<'a>,
+        never_leaves: bool,
+    }
+    let (keys, staying) = (client.keys()?, rules::never_leaving(client)?);
+    let rows = keys.iter().map(|key| Listed {
+        row: Row::of(key),
+        never_leaves: staying.contains(&key.name),
+    });
+    let heading = [
+        "NAME", "TYPE", "MODE", "TLS 1.2", "LEAVES", "EXPIRES", "NAMES",
+    ];
+    output.list(&rows.collect::<Vec<_>>(), heading, |it| {
+        it.row.cells(it.never_leaves)
+    })
 }
 
 fn show(client: &Client, output: Output, name: &str) -> Result {

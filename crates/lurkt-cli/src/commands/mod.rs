@@ -3,6 +3,7 @@
 mod admin;
 mod attest;
 mod audit;
+mod backup;
 mod check;
 mod engine;
 mod init;
@@ -37,7 +38,7 @@ pub(crate) enum Command {
     Reseal(reseal::Reseal),
     /// Run the Service
     Serve(serve::Serve),
-    /// Manage private keys, which can never be exported
+    /// Manage private keys, which leave only in an encrypted backup
     #[command(subcommand)]
     Key(key::Key),
     /// Install certificates
@@ -55,6 +56,9 @@ pub(crate) enum Command {
     /// Check a key's receipts, or recover its handshakes' secrets
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Make, check and restore encrypted backups
+    #[command(subcommand)]
+    Backup(backup::Backup),
     /// Say whether the Service is running, and what protects the keys
     Status,
     /// Make a full and a resumed handshake with a server
@@ -93,6 +97,7 @@ impl Command {
             Self::Admin(command) => command.run(global),
             Self::Tenant(command) => command.run(global),
             Self::Audit(command) => command.run(global),
+            Self::Backup(command) => command.run(global),
             Self::Status => status::run(global),
             Self::Check(command) => command.run(global),
             Self::Attest(command) => command.run(global),
@@ -118,6 +123,7 @@ impl Command {
             Self::Init(_)
                 | Self::Reseal(_)
                 | Self::Serve(_)
+                | Self::Backup(backup::Backup::Verify(_))
                 | Self::Keygen { .. }
                 | Self::Config(_)
                 | Self::Completions { .. }

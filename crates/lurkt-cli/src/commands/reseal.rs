@@ -52,7 +52,7 @@ impl Reseal {
         let (state, at_rest) = (folder.path.display().to_string(), folder.at_rest()?);
         let mut lines = vec![
             format!("State: {state}, {at_rest}"),
-            format!("Earlier copies and backups: still {was}"),
+            format!("Earlier copies of the folder: still {was}"),
         ];
         if (old.sealing(), new.sealing() == Sealing::Passphrase) == (Sealing::Passphrase, false) {
             lines.push("Take the passphrase out of the flags, config and unit.".to_owned());

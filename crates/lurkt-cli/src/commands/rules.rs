@@ -1,6 +1,6 @@
 //! The flags that set a key's rules, and how rules are printed.
 
-use std::num::NonZeroU32;
+use std::{collections::BTreeSet, num::NonZeroU32};
 
 use clap::{ArgAction, Args};
 use lurkt_proto::{
@@ -25,6 +25,9 @@ pub(crate) struct NewRules {
     /// Receipts, from which you can get a connection's secrets for this long, such as 15m or 2h
     #[arg(long, value_name = "DURATION", value_parser = window)]
     accountable: Option<Window>,
+    /// Keep it out of backups and off replicas, for good
+    #[arg(long)]
+    never_leaves: bool,
     #[command(flatten)]
     required: Required,
 }
@@ -32,7 +35,7 @@ pub(crate) struct NewRules {
 impl NewRules {
     pub(super) fn rules(&self) -> Result<Rules> {
         Ok(Rules {
-            never_leaves: false,
+            never_leaves: self.never_leaves,
             receipts: receipts(self.receipts, self.accountable.and_then(|it| it.0)),
             engines: self.required.policy()?,
         })
@@ -48,6 +51,9 @@ pub(crate) struct RuleChange {
     /// For how long you can get a connection's secrets from its receipt, or off
     #[arg(long, value_name = "DURATION", value_parser = window)]
     accountable: Option<Window>,
+    /// Keep it out of later backups and off replicas, for good
+    #[arg(long)]
+    never_leaves: bool,
     #[command(flatten)]
     required: Required,
 }
@@ -60,6 +66,7 @@ impl RuleChange {
             (Some(true), _) if was_on => Rule::Receipts(old.receipts),
             (Some(on), _) => Rule::Receipts(receipts(on, None)),
             (None, Some(Window(window))) => Rule::Receipts(receipts(was_on, window)),
+            (None, None) if self.never_leaves => Rule::NeverLeaves,
             (None, None) => Rule::Engines(self.required.policy()?),
         })
     }
@@ -73,8 +80,24 @@ pub(super) fn fetch(client: &Client, name: &str) -> Result<Rules> {
     }
 }
 
+/// The names of the keys that never leave.
+pub(super) fn never_leaving(client: &Client) -> Result<BTreeSet<String>> {
+    let (mut names, mut after) = (BTreeSet::new(), String::new());
+    loop {
+        let Reply::Names(page) = client.admin(Admin::NeverLeaving { after: &after })? else {
+            return Err(CallError::BadReply.into());
+        };
+        match page.last() {
+            Some(last) => after.clone_from(last),
+            None => return Ok(names),
+        }
+        names.extend(page);
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct Shown {
+    never_leaves: bool,
     receipts: bool,
     accountable_seconds: Option<NonZeroU32>,
     require: Option<Printed>,
@@ -83,6 +106,7 @@ pub(super) struct Shown {
 impl Shown {
     pub(super) fn of(rules: Rules) -> Self {
         Self {
+            never_leaves: rules.never_leaves,
             receipts: rules.receipts != Receipts::Off,
             accountable_seconds: match rules.receipts {
                 Receipts::Accountable { window } => Some(window),
@@ -100,7 +124,9 @@ impl Shown {
         });
         let required = self.require.iter();
         let required = required.flat_map(|policy| policy.lines("Its Engines must prove"));
-        receipts.into_iter().chain(required).collect()
+        let stays = (self.never_leaves)
+            .then(|| "Never leaves: no new backup or replica gets it".to_owned());
+        stays.into_iter().chain(receipts).chain(required).collect()
     }
 }
 

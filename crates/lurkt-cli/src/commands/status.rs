@@ -4,7 +4,7 @@ use lurkt::link::format_key;
 use lurkt_proto::CallError;
 use serde::Serialize;
 
-use super::{key, member};
+use super::{backup, key, member};
 use crate::{args::Global, claims::Shown, client::Client, error::Result, folder::Folder};
 
 pub(super) fn run(global: &Global) -> Result {
@@ -70,6 +70,12 @@ impl Report {
                 format!("You: {}, of the tenant {}", live.admin, live.tenant),
                 format!("Keys: {}", live.keys),
                 format!("Engines: {}", live.engines),
+                format!(
+                    "Recovery key: {}",
+                    live.recovery_key
+                        .as_deref()
+                        .unwrap_or("none; backups need `lurkt backup keygen`")
+                ),
             ]);
             lines.extend(
                 live.next_expiry
@@ -90,6 +96,7 @@ struct Live {
     admin: String,
     keys: usize,
     engines: usize,
+    recovery_key: Option<String>,
     next_expiry: Option<String>,
 }
 
@@ -103,6 +110,7 @@ impl Live {
             admin: status.name,
             keys: keys.len(),
             engines: member::count(&client.members(None)?).1,
+            recovery_key: backup::fingerprint(client)?,
             next_expiry: keys
                 .iter()
                 .filter_map(key::leaf)

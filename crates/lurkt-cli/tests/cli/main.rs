@@ -2,6 +2,7 @@
 
 mod attest;
 mod audit;
+mod backup;
 mod check;
 mod config;
 mod durability;

@@ -11,7 +11,7 @@ use lurkt_host::files;
 use lurkt_proto::{
     CallError, Reply, Request,
     link::PublicKey,
-    operate::{Created, Operate},
+    operate::{Operate, Record},
 };
 
 use super::{
@@ -31,7 +31,31 @@ pub fn init(
     protect: &Protect,
     operator: PublicKey,
 ) -> Result<PublicKey, Error> {
-    let dir = dir.as_ref();
+    create(dir.as_ref(), protect, |host| {
+        match host.call(&Request::Operate(Operate::Init(operator)))? {
+            Reply::Created(created) => Ok(New {
+                root: created.root.into_vec(),
+                records: vec![created.record],
+                service: created.service,
+            }),
+            _ => Err(CallError::BadReply),
+        }
+    })
+}
+
+/// A state that is not yet on the disk.
+pub(super) struct New {
+    pub(super) root: Vec<u8>,
+    pub(super) records: Vec<Record>,
+    pub(super) service: PublicKey,
+}
+
+/// Writes the state that `make` gets from a Service that seals as `protect` says.
+pub(super) fn create(
+    dir: &Path,
+    protect: &Protect,
+    make: impl FnOnce(&dyn lurkt_host::Host) -> Result<New, CallError>,
+) -> Result<PublicKey, Error> {
     // Before the lock, so that the answer is the same whether or not a server is running.
     check_vacant(dir)?;
     let recipe = Recipe::generate(protect)?;
@@ -48,9 +72,7 @@ pub fn init(
         ..Options::default()
     };
     let host = Launcher::new(dir, &recipe, &options)?.launch()?;
-    let Reply::Created(created) = host.call(&Request::Operate(Operate::Init(operator)))? else {
-        return Err(CallError::BadReply.into());
-    };
+    let created = make(&*host)?;
     let meta = Meta::new(created.service, recipe);
     write(folder.path(), &meta, &created).map_err(Error::file(dir))?;
     folder.sync()?;
@@ -85,17 +107,16 @@ fn make_private(dir: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn write(dir: &Path, meta: &Meta, created: &Created) -> io::Result<()> {
+fn write(dir: &Path, meta: &Meta, created: &New) -> io::Result<()> {
     let (unfinished, records) = (dir.join(UNFINISHED), dir.join(RECORDS));
     files::replace(&unfinished, meta.text()?.as_bytes())?;
     if records.exists() {
         fs::remove_dir_all(&records)?;
     }
     DirBuilder::new().mode(0o700).create(&records)?;
-    files::create(
-        &records.join(hex::encode(created.record.id)),
-        &created.record.bytes,
-    )?;
+    for record in &created.records {
+        files::create(&records.join(hex::encode(record.id)), &record.bytes)?;
+    }
     files::replace(&dir.join(ROOT), &created.root)?;
     fs::rename(unfinished, dir.join(META))
 }

@@ -9,6 +9,7 @@ mod passphrase;
 mod recipe;
 mod records;
 mod reseal;
+mod restore;
 #[cfg(test)]
 mod tests;
 mod tpm;
@@ -20,6 +21,7 @@ pub use self::{
     init::init,
     meta::{Meta, Sealing},
     reseal::reseal,
+    restore::restore,
 };
 use crate::{Error, Options, Protect};
 

@@ -32,7 +32,7 @@ pub fn reseal(dir: impl AsRef<Path>, old: &Protect, new: &Protect) -> Result<(),
     let dir = dir.as_ref();
     if [Meta::read(dir)?.sealing, new.sealing()].contains(&Sealing::Enclave) {
         return Err(Error::Options(
-            "a state cannot move into or out of an enclave; make a new one with `lurkt init`",
+            "a state cannot move into or out of an enclave; use `lurkt backup create` and `lurkt backup restore`",
         ));
     }
     let (folder, meta) = hold(dir, old)?;

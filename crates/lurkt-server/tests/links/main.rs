@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 
 mod attestation;
+mod backup;
 mod credentials;
 mod engine;
 mod evidence;

@@ -123,8 +123,25 @@ impl Service {
         removed: bool,
     ) -> Result<Plan, Refusal> {
         let change: Change<'_> = frame::decode(change)?;
-        require(change.subject()[0] == own.name, Refusal::Forbidden)?;
+        let foreign = change.subject()[0] != own.name;
+        let revoked = match &change {
+            Change::Member { member, .. } if member.revoked => Some(member),
+            _ => None,
+        };
+        let overseen = own.name == OPERATOR_TENANT && revoked.is_some();
+        require(!foreign || overseen, Refusal::Forbidden)?;
+        // A revocation is of a public key, whatever name that has here.
+        let state = self.state()?;
+        let active = revoked.and_then(|member| {
+            let (tenant, account) = state.seat(member.key)?;
+            (tenant.name == member.tenant && !account.revoked()).then_some(account)
+        });
         let (outcome, plan) = match change {
+            _ if let Some(account) = active => (
+                Restored::Revoked,
+                Some(super::members::revoke(caller, &account)?),
+            ),
+            _ if foreign => (Restored::Gone, None),
             Change::Key(key) => match own.keys.find(&key.info.name) {
                 Some(present) if present.info.spki == key.info.spki => (Restored::Present, None),
                 Some(_) => (Restored::Differs, None),
@@ -135,13 +152,9 @@ impl Service {
             },
             Change::Member { member, terms, .. } => match own.accounts.find(&member.name) {
                 Some(account) if account.member().key != member.key => (Restored::Differs, None),
-                Some(account) if member.revoked && !account.revoked() => (
-                    Restored::Revoked,
-                    Some(super::members::revoke(caller, &account)?),
-                ),
                 Some(account) if account.revoked() && !member.revoked => (Restored::Gone, None),
                 Some(_) => (Restored::Present, None),
-                None if self.state()?.seat(member.key).is_some() => (Restored::Differs, None),
+                None if state.seat(member.key).is_some() => (Restored::Differs, None),
                 None => (Restored::Added, Some(self.add_member(own, member, terms)?)),
             },
             _ => return Err(Refusal::Forbidden),

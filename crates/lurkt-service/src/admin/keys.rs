@@ -83,6 +83,14 @@ impl Service {
                 let head = self.state()?.ledgers.head(&tenant.name, name);
                 Ok(Plan::only(Reply::Rules(rules, head)))
             }
+            Admin::NeverLeaving { after } => {
+                let keys = tenant.keys.after(after);
+                let names = (keys.filter(|key| key.particulars.rules.never_leaves))
+                    .map(|key| key.info.name.clone());
+                Ok(Plan::only(Reply::Names(crate::page(names, |_| {
+                    limits::NAME
+                }))))
+            }
             Admin::Recover { name, escrow } => {
                 tenant.keys.get(name)?;
                 let secrets = self.state()?.ledgers.recover(context, name, escrow);
@@ -108,6 +116,7 @@ impl Service {
         )?;
         // Before a token makes a key that the Service would then not take.
         self.has_place(tenant, key.name, &rules)?;
+        self.can_give(rules.receipts)?;
         let load = |pkcs8: Buffer| Ok::<_, Refusal>((self.crypto.load(&pkcs8)?, pkcs8));
         let (private, secret) = match key.source {
             KeySource::Generate(kind) => load(self.crypto.generate(kind)?)?,
@@ -146,14 +155,18 @@ impl Service {
         })
     }
 
-    /// Adds a key from a backup of this tenant's.
+    /// Adds a key from a backup of this tenant's. It comes back even while its token, or the
+    /// evidence for its receipts, is missing. Its handshakes are refused until then.
     pub(super) fn restore_key(
         &self,
         tenant: &Tenant,
         mut key: StoredKey<'_>,
     ) -> Result<Plan, Refusal> {
         self.has_place(tenant, &key.info.name, &key.particulars.rules)?;
-        keys::load(&self.crypto, &key)?;
+        match key.particulars.in_token {
+            true => require(key.secret.len() <= limits::TOKEN_URI, Refusal::TooLarge)?,
+            false => drop(keys::load(&self.crypto, &key)?),
+        }
         key.particulars.epoch = tenant.settings.read().epoch;
         key.particulars.challenges.clear();
         store(key)
@@ -164,7 +177,6 @@ impl Service {
         check_name(name)?;
         require(tenant.keys.get(name).is_err(), Refusal::NameTaken)?;
         require(tenant.keys.count() < limits::TENANT_KEYS, Refusal::Quota)?;
-        self.can_give(rules.receipts)?;
         self.may_hold(tenant, rules)
     }
 

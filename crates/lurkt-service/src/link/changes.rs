@@ -188,7 +188,10 @@ fn describe(request: &Admin<'_>) -> Event {
             from.as_ref().map_or("", |it| &it.tenant),
         ),
         Admin::Restore { change, .. } => match frame::decode::<Change<'_>>(change) {
-            Ok(change) => return event(Action::Restore, None, change.subject()[2]),
+            Ok(change) => {
+                let [tenant, _, name] = change.subject();
+                return event(Action::Restore, Some(tenant), name);
+            }
             Err(_) => (Action::Restore, None, ""),
         },
         Admin::AllowReplicas => (Action::AllowReplicas, None, ""),

@@ -94,7 +94,10 @@ impl Service {
         };
         let sequence = draft.journal.next_sequence();
         match &mut change {
-            Change::Key(key) => keys::check(key)?,
+            Change::Key(key) => {
+                key.particulars.challenges.clear();
+                keys::check(key)?;
+            }
             Change::Member { id, member, .. } => {
                 *id = sequence;
                 member.role = checked_role(member.role.clone())?;
