@@ -14,7 +14,7 @@ fn a_key_is_generated_certified_changed_and_removed() {
     site.write("backwards.pem", authority.pem() + &leaf);
     site.ok("cert install site backwards.pem");
     let expected = json!([{
-        "name": "site", "type": "p384", "mode": "passive", "tls12": true,
+        "name": "site", "type": "p384", "mode": "passive", "tls12": true, "never_leaves": false,
         "names": ["a.test", "b.test", "*.c.test"], "expires": "2100-01-01T00:00:00Z",
     }]);
     assert_eq!(site.json("key list"), expected);

@@ -2,8 +2,8 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -114,11 +114,23 @@ fn write(dir: &Path, meta: &Meta, created: &New) -> io::Result<()> {
         fs::remove_dir_all(&records)?;
     }
     DirBuilder::new().mode(0o700).create(&records)?;
-    for record in &created.records {
-        files::create(&records.join(hex::encode(record.id)), &record.bytes)?;
-    }
+    write_records(&records, &created.records)?;
     files::replace(&dir.join(ROOT), &created.root)?;
     fs::rename(unfinished, dir.join(META))
+}
+
+/// Writes all before it syncs any, which lets the file system commit thousands at once.
+fn write_records(dir: &Path, records: &[Record]) -> io::Result<()> {
+    let path = |record: &Record| dir.join(hex::encode(record.id));
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(0o600);
+    for record in records {
+        options.open(path(record))?.write_all(&record.bytes)?;
+    }
+    for record in records {
+        File::open(path(record))?.sync_all()?;
+    }
+    File::open(dir)?.sync_all()
 }
 
 /// `state.toml` until the rest is in place.
