@@ -47,11 +47,17 @@ impl Account {
         self.terms.read().clone()
     }
 
-    /// Open links share the account, so they see the change at once.
-    pub(crate) fn set(&self, member: Member, terms: Terms) {
+    /// Open links share the account, so they see the change at once. A revocation stays, though a
+    /// replica that has not heard of it may still change the grant.
+    pub(crate) fn set(&self, mut member: Member, terms: Terms) {
+        member.revoked |= self.revoked();
         *self.terms.write() = terms;
         *self.member.write() = member.into();
         self.generation.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn revoke(&self) {
+        Arc::make_mut(&mut self.member.write()).revoked = true;
     }
 
     /// Refuses a member whose grant has ended, or that has not shown on `channel` what it must prove.

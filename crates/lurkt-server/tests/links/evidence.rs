@@ -194,7 +194,7 @@ fn a_link_may_have_only_so_many_quotes_verified_in_a_second() {
 }
 
 /// Gives the Service evidence of [`GOOD`], as its host does.
-fn endorse(rig: &Rig) -> AttestationKey {
+pub(crate) fn endorse(rig: &Rig) -> AttestationKey {
     let prepared = rig.ask(&Request::Attest(Attest::Prepare { target: None }));
     let Ok(Reply::Prepared(subject, _)) = prepared else {
         panic!("{prepared:?}");

@@ -22,6 +22,7 @@ mod peer;
 mod proxy;
 mod receipts;
 mod records;
+mod replicas;
 mod revocation;
 mod rig;
 mod strangers;

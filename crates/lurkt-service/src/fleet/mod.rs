@@ -74,6 +74,11 @@ impl Fleet {
     /// Refuses an Engine while this replica is not to serve. `now` is the host's word.
     pub(crate) fn serves(&self, now: u64) -> Result<(), Refusal> {
         require(self.serving.load(SeqCst), Refusal::Drained)?;
+        self.is_current(now)
+    }
+
+    /// Refuses the use of a key while this replica may have missed a revocation.
+    pub(crate) fn is_current(&self, now: u64) -> Result<(), Refusal> {
         require(now < self.lease.load(SeqCst), Refusal::Stale)
     }
 

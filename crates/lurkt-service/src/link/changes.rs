@@ -27,9 +27,11 @@ pub(super) struct Pending {
 }
 
 impl Service {
-    /// Answers the one frame in `input`, if there is one, or starts to store its change.
+    /// Answers the one frame in `input`, if there is one, or starts to store its change. `now` is
+    /// the host's word.
     pub(super) fn administer(
         &self,
+        now: u64,
         context: Context<'_>,
         link: Weak<Mutex<Link>>,
         input: &[u8],
@@ -43,7 +45,15 @@ impl Service {
             return self.answer(context, input, 1, answers, Some(turn));
         };
         let event = describe(&request);
-        let plan = || self.plan(context, request);
+        let plan = || {
+            // The store turns down the changes of a replica that is behind, but these make none.
+            if let Admin::SignX509 { .. } | Admin::Recover { .. } | Admin::Backup(_) = request
+                && let Some(fleet) = &self.state()?.fleet
+            {
+                fleet.is_current(now)?;
+            }
+            self.plan(context, request)
+        };
         if let Some(answer) = self.start(link, frame.id, &event, plan, turn).transpose() {
             conclude(frame.id, &answer, event, answers, turn);
         }

@@ -152,7 +152,14 @@ impl Service {
             let (count, len) = crate::measure(&link.requests, most)?;
             let requests = &link.requests[..len];
             match seat.admin {
-                true => self.administer(context, Arc::downgrade(&shared), requests, answers, turn),
+                true => self.administer(
+                    now,
+                    context,
+                    Arc::downgrade(&shared),
+                    requests,
+                    answers,
+                    turn,
+                ),
                 false => self.answer(context, requests, count, answers, Some(turn)),
             }
             link.requests.discard(len);

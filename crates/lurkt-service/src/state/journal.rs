@@ -1,8 +1,9 @@
 //! Records: the state in a form that the host can store, but not read, change, mix or drop.
 //!
-//! A record is `version: u8 | envelope of (sequence, digest, change)`. Its digest covers every
-//! record that is current once it is stored, so the newest record vouches for all. What remains
-//! open to the host is to go back to a whole earlier state.
+//! A record is `version: u8 | envelope of (sequence, digest, change, before)`. Its digest covers
+//! every record that is current once it is stored, so the newest record vouches for all. `before`
+//! is the digest of the one state that it may follow. What remains open to the host is to start
+//! the Service from a whole earlier state.
 
 use alloc::{
     collections::{BTreeMap, VecDeque},
@@ -50,6 +51,8 @@ pub(crate) struct Entry {
     sequence: u64,
     /// The digest that it vouches for.
     digest: u128,
+    /// The digest of the state in which it was made. Version 1 lacks it.
+    before: Option<u128>,
     /// An encoded [`Change`].
     pub(crate) change: Buffer,
 }
@@ -104,9 +107,10 @@ impl Journal {
         let mut entry = self.entry(sequence, salt, change)?;
         require(self.has_room(&entry), Refusal::NoRoom)?;
         self.issued = self.issued.max(sequence);
-        entry.digest = self.digest_with(&entry);
+        (entry.digest, entry.before) = (self.digest_with(&entry), Some(self.digest));
         let mut content = Buffer::default();
-        frame::encode(&mut content, &(sequence, entry.digest, &*entry.change));
+        let fields = (sequence, entry.digest, &*entry.change, self.digest);
+        frame::encode(&mut content, &fields);
         let record = Record {
             id: entry.id,
             bytes: [&[Change::VERSION], &*self.key.seal(salt, content)?]
@@ -133,22 +137,34 @@ impl Journal {
         if entry.sequence <= self.newest {
             return Ok(false);
         }
-        require(
-            entry.digest == self.digest_with(entry),
-            Refusal::IncompleteState,
-        )?;
+        // Its own digest would also fit after any changes to the part that it replaces. So a store
+        // could undo a revocation with a record that it had turned down before.
+        require(entry.before == Some(self.digest), Refusal::IncompleteState)?;
         self.count(entry);
         self.remember();
         Ok(true)
     }
 
+    /// Whether a record is one of the latest changes.
+    pub(super) fn has(&self, entry: &Entry) -> bool {
+        self.sequence_of(self.tag(entry.digest)).is_some()
+    }
+
     pub(super) fn open(&self, record: &[u8]) -> Result<Entry, Refusal> {
         let (version, envelope) = record.split_first().ok_or(Refusal::BadRecord)?;
         let (salt, content) = self.key.open(envelope).ok_or(Refusal::BadRecord)?;
-        let (sequence, digest, change): (u64, u128, &[u8]) = frame::decode(&content)?;
+        let fields: Result<(u64, u128, &[u8], _), _> = match version {
+            1 => frame::decode(&content).map(|(a, b, c)| (a, b, c, None)),
+            _ => frame::decode(&content).map(|(a, b, c, before)| (a, b, c, Some(before))),
+        };
+        let (sequence, digest, change, before) = fields.map_err(|_| Refusal::BadRecord)?;
         let change = Change::upgrade(*version, change).ok_or(Refusal::BadRecord)?;
         let entry = self.entry(sequence, salt, change)?;
-        Ok(Entry { digest, ..entry })
+        Ok(Entry {
+            digest,
+            before,
+            ..entry
+        })
     }
 
     /// Opens and counts one of the records that were stored before the start.
@@ -187,6 +203,7 @@ impl Journal {
             cost: memory::cost(&decoded),
             sequence,
             digest: 0,
+            before: None,
             change,
         })
     }

@@ -132,32 +132,36 @@ impl State {
         let mut journal = self.journal.lock();
         require(journal.head().0 == planned, Refusal::Busy)?;
         let (entry, record) = journal.record(service.random_id()?.0, change)?;
-        let cut = revoked(&entry)?;
-        if cut.is_some() {
-            self.apply(&entry)?;
-        }
+        let cut = match frame::decode(&entry.change)? {
+            Change::Member { member, .. } if member.revoked => self.apply(&entry)?,
+            _ => None,
+        };
         Ok((entry, record, cut))
     }
 
-    /// Puts a change that is now in storage into effect, unless it already is.
-    pub(crate) fn commit(&self, entry: &Entry) -> Result<bool, Refusal> {
+    /// Puts a change that is now in storage into effect, unless it already is. It gives the id of
+    /// a member that is no longer served.
+    pub(crate) fn commit(&self, entry: &Entry) -> Result<Option<u64>, Refusal> {
         let mut journal = self.journal.lock();
-        let new = journal.advance(entry)?;
-        if new {
-            self.apply(entry)?;
+        match journal.advance(entry)? {
+            true => self.apply(entry),
+            // If other changes took its place, no administrator may be told that it was made.
+            false => require(journal.has(entry), Refusal::NoStore).map(|()| None),
         }
-        Ok(new)
     }
 
-    /// The same for any replica's record. It gives the id of the member that this revokes.
+    /// The same for any replica's record.
     pub(crate) fn follow(&self, record: &[u8]) -> Result<Option<u64>, Refusal> {
-        let entry = self.journal.lock().open(record)?;
-        let new = self.commit(&entry)?;
-        Ok(revoked(&entry)?.filter(|_| new))
+        let mut journal = self.journal.lock();
+        let entry = journal.open(record)?;
+        match journal.advance(&entry)? {
+            true => self.apply(&entry),
+            false => Ok(None),
+        }
     }
 
-    /// The caller holds the journal's lock.
-    fn apply(&self, entry: &Entry) -> Result<(), Refusal> {
+    /// Gives the id of a member that is no longer served. The caller holds the journal's lock.
+    fn apply(&self, entry: &Entry) -> Result<Option<u64>, Refusal> {
         let change: Change<'_> = frame::decode(&entry.change)?;
         let [name, ..] = change.subject();
         let tenant = self
@@ -175,14 +179,20 @@ impl State {
                 tenant.remove_key(name);
             }
             Change::Member { id, member, terms } => {
-                let (key, before) = (member.key, tenant.account(&member.name));
-                let before = before.map(|account| account.member().key);
+                let (key, before) = (member.key, tenant.account(&member.name).ok());
+                let mut cut = member.revoked.then_some(id);
                 let account = tenant.set_member(id, member, terms);
                 let mut seats = self.seats.write();
-                if let Ok(before) = before {
-                    seats.remove(&before);
+                if let Some(before) = before {
+                    seats.remove(&before.member().key);
+                    // Another replica gave the name away, after a revocation that was not stored.
+                    if before.id != id && !before.revoked() {
+                        before.revoke();
+                        cut = Some(before.id);
+                    }
                 }
                 seats.insert(key, (tenant, account));
+                return Ok(cut);
             }
             Change::Tenant { settings, .. } => *tenant.settings.write() = settings,
             Change::Service(settings) => {
@@ -191,14 +201,6 @@ impl State {
             }
             Change::Replica(replica) => self.fleet()?.set(replica),
         }
-        Ok(())
+        Ok(None)
     }
-}
-
-/// The id of the member that an entry revokes.
-fn revoked(entry: &Entry) -> Result<Option<u64>, Refusal> {
-    Ok(match frame::decode(&entry.change)? {
-        Change::Member { id, member, .. } if member.revoked => Some(id),
-        _ => None,
-    })
 }
