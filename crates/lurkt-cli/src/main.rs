@@ -8,6 +8,7 @@ mod claims;
 mod client;
 mod commands;
 mod config;
+mod duration;
 mod enrol;
 mod error;
 mod folder;

@@ -16,7 +16,7 @@ use crate::{
     fleet::{Application, Fleet, Progress},
     link::{Member, PublicKey, Status},
     operate::{Created, Operate, Record, Turn},
-    time::{Query, Reading},
+    time::{Queries, Reading},
 };
 
 /// What an Engine asks of the Service.
@@ -280,7 +280,7 @@ pub enum Reply {
     /// How far this replica has come.
     Progress(Progress),
     /// What to send to Roughtime servers.
-    Queries(Vec<Query>),
+    Queries(Option<Queries>),
     /// The time that the Service has taken.
     Time(Reading),
 }

@@ -4,6 +4,7 @@ use alloc::{string::String, vec::Vec};
 use core::num::{NonZeroU8, NonZeroU32};
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::link::PublicKey;
 
@@ -34,14 +35,13 @@ pub struct TimeServer {
     pub key: PublicKey,
 }
 
-/// A datagram that the host is to send.
+/// The datagrams that the host is to send.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Query {
-    /// The server's [`TimeServer::address`].
-    pub address: String,
-    /// The request.
-    #[serde(with = "serde_bytes")]
-    pub packet: Vec<u8>,
+pub struct Queries {
+    /// To whom.
+    pub policy: TimePolicy,
+    /// One for each of its servers, in order.
+    pub packets: Vec<ByteBuf>,
 }
 
 /// What a Service takes the time to be.

@@ -30,6 +30,7 @@
 
 mod audit;
 pub mod backup;
+mod clock;
 mod endorser;
 mod error;
 mod keeper;

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    Error, Options, Sealing, audit, blocking,
+    Error, Options, Sealing, audit, blocking, clock,
     endorser::{self, Endorser},
     keeper::{self, Instance},
     link, lock, metrics,
@@ -67,6 +67,7 @@ impl Server {
         let mut tasks = JoinSet::new();
         tasks.spawn(keeper::keep(shared.clone()));
         tasks.spawn(endorser::keep(shared.clone()));
+        tasks.spawn(clock::keep(shared.clone()));
         tasks.spawn(audit::write(shared.clone()));
         for listener in listeners {
             tasks.spawn(link::serve(shared.clone(), listener));

@@ -8,11 +8,13 @@ mod flights;
 pub mod forge;
 mod hosts;
 mod identity;
+mod roughtime;
 #[cfg(target_os = "linux")]
 mod swtpm;
 
 pub use flights::Flights;
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};
+pub use roughtime::{Roughenough, Roughtime, Timekeeper};
 #[cfg(target_os = "linux")]
 pub use swtpm::Swtpm;

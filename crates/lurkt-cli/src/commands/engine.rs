@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use clap::{ArgGroup, Subcommand};
 use lurkt::link::format_key;
 use lurkt_proto::{
-    CallError, Reply,
+    CallError, Refusal, Reply, Request,
     admin::{Admin, Terms},
     link::{Grant, Member, Role},
 };
@@ -14,7 +14,9 @@ use serde::Serialize;
 use super::member;
 use crate::{
     args::Global,
+    certificate::date_of,
     client::Client,
+    duration,
     enrol::Enrolment,
     error::{Exit, Result},
     output::{Output, or_dash},
@@ -32,14 +34,17 @@ pub(crate) enum Engine {
         /// The most handshakes a second [default: none]
         #[arg(long, value_name = "N", value_parser = rate)]
         rate: Option<Rate>,
+        /// End its grant after this long, such as 12h or 30d [default: never]
+        #[arg(long, value_name = "DURATION", value_parser = life)]
+        expires: Option<Life>,
         #[command(flatten)]
         required: Required,
         #[command(flatten)]
         enrolment: Enrolment,
     },
-    /// Change an Engine's keys and rate, or what it must prove, on its open links too
+    /// Change an Engine's keys, rate and expiry, or what it must prove, on its open links too
     #[command(group(ArgGroup::new("change").args(Required::FLAGS).required(true).multiple(true)))]
-    #[command(group(ArgGroup::new("policy_change").args(Required::FLAGS).conflicts_with_all(["keys", "rate"])))]
+    #[command(group(ArgGroup::new("policy_change").args(Required::FLAGS).conflicts_with_all(["keys", "rate", "expires"])))]
     Set {
         name: String,
         /// The keys that it may use from now on, or '*'
@@ -48,6 +53,9 @@ pub(crate) enum Engine {
         /// The most handshakes a second, or none
         #[arg(long, value_name = "N", value_parser = rate, group = "change")]
         rate: Option<Rate>,
+        /// End its grant this long from now, such as 12h or 30d, or never
+        #[arg(long, value_name = "DURATION", value_parser = life, group = "change")]
+        expires: Option<Life>,
         #[command(flatten)]
         required: Required,
     },
@@ -67,6 +75,7 @@ impl Engine {
                 name,
                 keys,
                 rate,
+                expires,
                 required,
                 enrolment,
             } => {
@@ -77,7 +86,7 @@ impl Engine {
                 let (name, policy) = (&name, required.policy()?);
                 let terms = Terms {
                     policy,
-                    expires: None,
+                    expires: expires.and_then(Life::end),
                 };
                 member::add(client, output, name, &enrolment, |key| {
                     // A Service of 0.1.0 knows only the plain request.
@@ -100,6 +109,7 @@ impl Engine {
                 name,
                 keys,
                 rate,
+                expires,
                 required,
             } => {
                 let mut engine = member::find(client, &name, false)?;
@@ -108,12 +118,13 @@ impl Engine {
                         format!("{name} is revoked; add it again with `lurkt engine add`");
                     return Err(Exit::Refused.because(message));
                 }
-                if keys.is_none() && rate.is_none() {
+                let regrant = keys.is_some() || rate.is_some();
+                if !regrant && expires.is_none() {
                     let (name, policy) = (&name, required.policy()?);
                     client.admin(Admin::SetPolicy { name, policy })?;
                     return show(client, output, &engine);
                 }
-                if let Role::Engine(grant) = &mut engine.role {
+                if regrant && let Role::Engine(grant) = &mut engine.role {
                     if let Some(keys) = keys {
                         grant.keys = existing(client, keys)?;
                     }
@@ -121,16 +132,49 @@ impl Engine {
                     let grant = grant.clone();
                     client.admin(Admin::SetGrant { name: &name, grant })?;
                 }
+                if let Some(life) = expires {
+                    let (name, expires) = (&name, life.end());
+                    client.admin(Admin::SetExpiry { name, expires })?;
+                }
                 match output.json {
-                    true => output.show(&Row::of(&engine), []),
-                    false => list(output, &[engine]),
+                    true => output.show(&Row::of(&engine, &terms(client, &name)?), []),
+                    false => list(client, output, &[engine]),
                 }
             }
             Self::Show { name } => show(client, output, &member::find(client, &name, false)?),
-            Self::List => list(output, &client.members(None)?),
+            Self::List => list(client, output, &client.members(None)?),
             Self::Revoke { name } => member::revoke(client, output, &name, false),
         }
     }
+}
+
+/// The tenant's Engines that are not revoked and whose grants never end.
+pub(super) fn endless(client: &Client) -> Result<Vec<String>> {
+    let members = client.members(None)?;
+    let rows = rows(client, &members)?.into_iter();
+    let endless = rows.filter(|row| !row.revoked && row.expires.is_none());
+    Ok(endless.map(|row| row.name.to_owned()).collect())
+}
+
+/// The seconds for which a grant lasts, or for ever.
+#[derive(Clone, Copy)]
+pub(crate) struct Life(Option<NonZeroU32>);
+
+impl Life {
+    /// By this machine's clock, because the Service's may be its host's word.
+    fn end(self) -> Option<u64> {
+        self.0.map(|seconds| now() + u64::from(seconds.get()))
+    }
+}
+
+fn life(text: &str) -> std::result::Result<Life, &'static str> {
+    let wrong = "write a time with its unit, such as 90s, 15m, 12h or 30d; or never";
+    let seconds = (text != "never").then(|| duration::parse(text).ok_or(wrong));
+    seconds.transpose().map(Life)
+}
+
+fn now() -> u64 {
+    lurkt_host::now() / 1000
 }
 
 /// Handshakes a second, or no limit.
@@ -150,11 +194,13 @@ struct Row<'a> {
     keys: Vec<String>,
     rate: Option<NonZeroU32>,
     revoked: bool,
+    expires: Option<String>,
+    expired: bool,
     public_key: String,
 }
 
 impl<'a> Row<'a> {
-    fn of(member: &'a Member) -> Option<Self> {
+    fn of(member: &'a Member, terms: &Terms) -> Option<Self> {
         let Role::Engine(grant) = &member.role else {
             return None;
         };
@@ -163,9 +209,35 @@ impl<'a> Row<'a> {
             keys: grant.keys.clone().unwrap_or_else(|| vec![ALL.to_owned()]),
             rate: grant.rate,
             revoked: member.revoked,
+            expires: terms.expires.map(date_of),
+            expired: terms.expires.is_some_and(|end| end <= now()),
             public_key: format_key(member.key),
         })
     }
+
+    fn state(&self) -> String {
+        match self.expired && !self.revoked {
+            true => "expired".to_owned(),
+            false => member::state(self.revoked),
+        }
+    }
+}
+
+fn terms(client: &Client, name: &str) -> Result<Terms> {
+    match client.call(&Request::Admin(Admin::Terms { name })) {
+        Ok(Reply::Terms(terms)) => Ok(terms),
+        // A Service of 0.1.0 knows neither the request nor terms.
+        Err(CallError::Refused(Refusal::MalformedRequest)) => Ok(Terms::default()),
+        other => Err(other.err().unwrap_or(CallError::BadReply).into()),
+    }
+}
+
+fn rows<'a>(client: &Client, members: &'a [Member]) -> Result<Vec<Row<'a>>> {
+    let mut rows = Vec::new();
+    for engine in members.iter().filter(|member| member.role != Role::Admin) {
+        rows.extend(Row::of(engine, &terms(client, &engine.name)?));
+    }
+    Ok(rows)
 }
 
 fn show(client: &Client, output: Output, engine: &Member) -> Result {
@@ -175,15 +247,14 @@ fn show(client: &Client, output: Output, engine: &Member) -> Result {
         row: Row<'a>,
         require: Option<Printed>,
     }
-    let reply = client.admin(Admin::Terms { name: &engine.name })?;
-    let (Some(row), Reply::Terms(terms)) = (Row::of(engine), reply) else {
-        return Err(CallError::BadReply.into());
-    };
+    let terms = terms(client, &engine.name)?;
+    let row = Row::of(engine, &terms).ok_or(CallError::BadReply)?;
     let require = terms.policy.map(Printed);
     let mut lines = vec![
-        format!("Engine {}: {}", row.name, member::state(row.revoked)),
+        format!("Engine {}: {}", row.name, row.state()),
         format!("Keys: {}", row.keys.join(",")),
         format!("Rate: {}", or_dash(row.rate)),
+        format!("Expires: {}", row.expires.as_deref().unwrap_or("never")),
     ];
     lines.extend(match &require {
         Some(policy) => policy.lines("Must prove"),
@@ -192,15 +263,15 @@ fn show(client: &Client, output: Output, engine: &Member) -> Result {
     output.show(&Shown { row, require }, lines)
 }
 
-fn list(output: Output, members: &[Member]) -> Result {
-    let rows: Vec<_> = members.iter().filter_map(Row::of).collect();
-    output.list(&rows, ["NAME", "STATE", "RATE", "KEYS"], |row| {
-        let state = member::state(row.revoked);
+fn list(client: &Client, output: Output, members: &[Member]) -> Result {
+    let heading = ["NAME", "STATE", "RATE", "KEYS", "EXPIRES"];
+    output.list(&rows(client, members)?, heading, |row| {
         [
             row.name.to_owned(),
-            state,
+            row.state(),
             or_dash(row.rate),
             row.keys.join(","),
+            or_dash(row.expires.as_ref()),
         ]
     })
 }

@@ -14,6 +14,7 @@ mod rules;
 mod serve;
 mod status;
 mod tenant;
+mod time;
 
 use std::path::{Path, PathBuf};
 
@@ -53,6 +54,9 @@ pub(crate) enum Command {
     /// Manage tenants, each with keys and Engines of its own
     #[command(subcommand)]
     Tenant(tenant::Tenant),
+    /// Take signed time from Roughtime servers
+    #[command(subcommand)]
+    Time(time::Time),
     /// Check a key's receipts, or recover its handshakes' secrets
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -96,6 +100,7 @@ impl Command {
             Self::Engine(command) => command.run(global),
             Self::Admin(command) => command.run(global),
             Self::Tenant(command) => command.run(global),
+            Self::Time(command) => command.run(global),
             Self::Audit(command) => command.run(global),
             Self::Backup(command) => command.run(global),
             Self::Status => status::run(global),

@@ -146,12 +146,7 @@ fn window(text: &str) -> std::result::Result<Window, &'static str> {
     if text == "off" {
         return Ok(Window(None));
     }
-    let units = [('s', 1), ('m', 60), ('h', 60 * 60), ('d', 24 * 60 * 60)];
-    let seconds = units.into_iter().find_map(|(unit, seconds)| {
-        let count: u32 = text.strip_suffix(unit)?.parse().ok()?;
-        NonZeroU32::new(count.checked_mul(seconds)?)
-    });
-    let seconds = seconds.filter(|seconds| seconds.get() <= limits::WINDOW);
+    let seconds = crate::duration::parse(text).filter(|seconds| seconds.get() <= limits::WINDOW);
     (seconds.map(|seconds| Window(Some(seconds))))
         .ok_or("write a time from 1s to 24h with its unit, such as 90s, 15m or 2h; or off")
 }

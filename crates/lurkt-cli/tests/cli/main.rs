@@ -13,3 +13,4 @@ mod reseal;
 mod serve;
 mod state;
 mod support;
+mod time;

@@ -39,6 +39,7 @@ pub(crate) struct Metrics {
     links: Family<[(&'static str, &'static str); 1], Gauge>,
     healthy: Gauge,
     pub(crate) expiry: Expiry,
+    pub(crate) time_overdue: Gauge,
     pub(crate) reloads: Counter,
     pub(crate) audit_lost: Counter,
 }
@@ -53,6 +54,7 @@ impl Metrics {
             links: Family::default(),
             healthy: Gauge::default(),
             expiry: Expiry::default(),
+            time_overdue: Gauge::default(),
             reloads: Counter::default(),
             audit_lost: Counter::default(),
         };
@@ -79,6 +81,12 @@ impl Metrics {
             "healthy",
             "Whether the Service has its state and answers",
             metrics.healthy.clone(),
+        );
+        registry.register_with_unit(
+            "time_overdue",
+            "For how long the Roughtime servers have failed to give the time",
+            Unit::Seconds,
+            metrics.time_overdue.clone(),
         );
         registry.register(
             "reloads",

@@ -28,4 +28,6 @@ mod rig;
 mod strangers;
 mod tenants;
 mod tickets;
+mod time;
+mod timekeeping;
 mod tls12;

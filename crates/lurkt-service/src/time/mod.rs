@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use lurkt_crypto::Backend;
 use lurkt_proto::{
     Refusal, limits,
-    time::{Query, Reading, TimePolicy},
+    time::{Queries, Reading, TimePolicy},
 };
 use spin::RwLock;
 
@@ -60,21 +60,20 @@ impl Clock {
     }
 
     /// New queries, once a quarter of the last answer's life is over.
-    pub(crate) fn ask(&self, crypto: &Backend, host: u64) -> Result<Vec<Query>, Refusal> {
+    pub(crate) fn ask(&self, crypto: &Backend, host: u64) -> Result<Option<Queries>, Refusal> {
         let mut signed = self.signed.write();
         let due = |it: &&mut Signed| it.now(host, self.spent(), 4).is_none();
         let Some(signed) = signed.as_mut().filter(due) else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
         let mut nonce = [0; 32];
         crypto.random(&mut nonce)?;
-        let queries = signed.policy.servers.iter().map(|server| Query {
-            address: server.address.clone(),
-            packet: roughtime::request(&server.key, &nonce),
-        });
-        let queries: Vec<_> = queries.collect();
-        signed.asked = (queries.iter().map(|it| (it.packet.clone(), None))).collect();
-        Ok(queries)
+        let servers = signed.policy.servers.iter();
+        signed.asked = (servers.map(|it| (roughtime::request(&it.key, &nonce), None))).collect();
+        Ok(Some(Queries {
+            policy: signed.policy.clone(),
+            packets: signed.asked.iter().map(|it| it.0.clone().into()).collect(),
+        }))
     }
 
     /// Takes one server's answer, and gives the time if a quorum now agrees with it.

@@ -264,7 +264,10 @@ impl State {
         let lasting = |route: &Route| {
             matches!(
                 route.failure,
-                Some(Refused(Refusal::Unauthorised | Refusal::Evidence(_)) | Unattested(_))
+                Some(
+                    Refused(Refusal::Unauthorised | Refusal::Expired | Refusal::Evidence(_))
+                        | Unattested(_)
+                )
             )
         };
         self.routes
