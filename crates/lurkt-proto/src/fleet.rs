@@ -9,6 +9,7 @@ use crate::{Buffer, frame, operate::Tag};
 
 /// A host's request about a fleet.
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "requests are not kept")]
 pub enum Replicate<'a> {
     /// Copies the state that is being served under a new key, as a fleet of one. The host repeats
     /// this while it gets [`Reply::Records`](crate::Reply::Records), and then gets

@@ -13,6 +13,7 @@ use crate::{Refusal, fleet::Replicate, link::PublicKey};
 
 /// A host's request.
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "requests are not kept")]
 pub enum Operate<'a> {
     /// Makes a new state whose first operator has this key: [`Reply::Created`](crate::Reply::Created).
     Init(PublicKey),
