@@ -175,7 +175,9 @@ async fn local(
                 session => return Ok((session?, None)),
             }
         } else {
-            match Server::start(&folder.path, folder.reopening(&folder.placement()?)?).await {
+            let mut options = folder.reopening(&folder.placement()?)?;
+            options.tokens = folder.tokens()?;
+            match Server::start(&folder.path, options).await {
                 Err(Locked(_)) if patience.pause().await => {}
                 server => private = Some(server?),
             }

@@ -43,6 +43,7 @@ pub(crate) struct Config {
     ticket_lifetime: Option<u32>,
     pub(crate) receipts_size: Option<NonZeroU64>,
     pub(crate) state_passphrase_file: Option<PathBuf>,
+    pub(crate) token: Vec<lurkt_server::Token>,
 }
 
 impl Config {
@@ -61,9 +62,11 @@ impl Config {
         for file in [&mut config.enclave, &mut config.state_passphrase_file]
             .into_iter()
             .flatten()
+            .chain(crate::tokens::paths(&mut config.token))
         {
             *file = path.with_file_name("").join(&file);
         }
+        lurkt_server::Tokens::new(&config.token).map_err(|error| unusable(&error))?;
         if let Some(root) = &mut config.attest {
             *root = (root.within(&path.with_file_name(""))).map_err(|error| unusable(&error))?;
         }

@@ -15,6 +15,7 @@ mod folder;
 mod host;
 mod output;
 mod policy;
+mod tokens;
 mod trust;
 
 use std::process::ExitCode;

@@ -15,6 +15,8 @@ pub struct PrivateKey {
     signer: Arc<dyn SigningKey>,
     kind: KeyKind,
     spki: Vec<u8>,
+    /// What it means when the signer fails.
+    failure: Refusal,
     #[cfg(feature = "multi-buffer")]
     pub(crate) vector: Option<crate::multi_buffer::Key>,
 }
@@ -30,10 +32,10 @@ impl PrivateKey {
                 provider.key_provider.load_private_key(copy)
             }
         };
-        Self::new(signer.map_err(|_| Refusal::BadKey)?)
+        Self::new(signer.map_err(|_| Refusal::BadKey)?, Refusal::Internal)
     }
 
-    pub(crate) fn new(signer: Arc<dyn SigningKey>) -> Result<Self, Refusal> {
+    pub(crate) fn new(signer: Arc<dyn SigningKey>, failure: Refusal) -> Result<Self, Refusal> {
         let spki = signer.public_key().ok_or(Refusal::BadKey)?.to_vec();
         // DER has one encoding for each key, so the length tells the kind. An RSA exponent
         // takes 3 to 5 bytes.
@@ -51,6 +53,7 @@ impl PrivateKey {
             signer,
             kind,
             spki,
+            failure,
             #[cfg(feature = "multi-buffer")]
             vector: None,
         })
@@ -87,6 +90,6 @@ impl PrivateKey {
             .signer
             .choose_scheme(&offered)
             .ok_or(Refusal::WrongScheme)?;
-        signer.sign(message).map_err(|_| Refusal::Internal)
+        signer.sign(message).map_err(|_| self.failure)
     }
 }

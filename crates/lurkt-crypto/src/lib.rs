@@ -127,7 +127,7 @@ impl Backend {
         generate: Option<KeyKind>,
     ) -> Result<PrivateKey, Refusal> {
         let tokens = self.tokens.as_ref().ok_or(Refusal::NoToken)?;
-        PrivateKey::new(tokens.key(tenant, uri, generate)?)
+        PrivateKey::new(tokens.key(tenant, uri, generate)?, Refusal::Token)
     }
 
     /// Answers each share with an ephemeral key of its own. One result for each, in order.

@@ -41,7 +41,8 @@ impl InProcess {
 
     /// Answers a batch of request frames.
     pub fn exchange(&self, input: &[u8], output: &mut Buffer) -> Result<(), CallError> {
-        Ok(self.service.call(Caller::Local, now(), input, output)?)
+        let batch = || self.service.call(Caller::Local, now(), input, output);
+        Ok(crate::tokens::signer::as_batch(batch)?)
     }
 }
 

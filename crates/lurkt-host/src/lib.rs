@@ -12,6 +12,7 @@ pub mod queue;
 mod sealing;
 #[cfg(all(feature = "sgx", target_os = "linux", target_arch = "x86_64"))]
 pub mod sgx;
+pub mod tokens;
 pub mod x509;
 
 use std::{

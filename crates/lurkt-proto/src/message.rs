@@ -255,8 +255,9 @@ pub enum Reply {
     Subject(Option<Subject>),
     /// The next attestation key, and an enclave's report of it.
     Prepared(Subject, Option<ByteBuf>),
-    /// A key's rules, and the position of its next receipt if it has given any in this run.
-    Rules(Rules, Option<Position>),
+    /// A key's rules, the position of its next receipt if it has given any in this run, and its URI
+    /// if it is in a token.
+    Rules(Rules, Option<Position>, Option<String>),
     /// An Engine's terms.
     Terms(Terms),
     /// A recorded handshake's secrets.

@@ -45,6 +45,7 @@ mod state;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use lurkt_host::tokens::{Token, TokenError, Tokens};
 use lurkt_proto::CallError;
 
 pub use self::{

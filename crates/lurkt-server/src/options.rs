@@ -22,6 +22,8 @@ pub struct Options {
     /// What opens the state. It must be what [`init`](crate::init) or the last
     /// [`reseal`](crate::reseal) was given.
     pub protect: Protect,
+    /// The PKCS#11 tokens that keys may be in. The default is none, and [`Host::Sgx`] takes none.
+    pub tokens: crate::Tokens,
     /// The Service's tickets.
     pub settings: Settings,
     /// How many turns the Service works on at once. The default is one for each core.
@@ -55,6 +57,7 @@ impl Default for Options {
             listen: Vec::new(),
             host: Host::default(),
             protect: Protect::default(),
+            tokens: crate::Tokens::default(),
             settings: Settings::default(),
             workers: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             metrics: None,

@@ -65,6 +65,11 @@ impl Key {
         }
     }
 
+    /// Where it is, if that is a token.
+    pub(crate) fn uri(&self) -> Option<String> {
+        (self.particulars.in_token).then(|| String::from_utf8_lossy(&self.secret).into())
+    }
+
     pub(crate) fn private(&self, crypto: &Backend) -> Result<Arc<PrivateKey>, Refusal> {
         let load = || load(crypto, &self.stored()).map(Arc::new);
         self.private.try_call_once(load).cloned()

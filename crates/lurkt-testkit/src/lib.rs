@@ -9,6 +9,7 @@ pub mod forge;
 mod hosts;
 mod identity;
 mod roughtime;
+mod softhsm;
 #[cfg(target_os = "linux")]
 mod swtpm;
 
@@ -16,5 +17,6 @@ pub use flights::Flights;
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};
 pub use roughtime::{Roughenough, Roughtime, Timekeeper};
+pub use softhsm::SoftHsm;
 #[cfg(target_os = "linux")]
 pub use swtpm::Swtpm;

@@ -1,9 +1,9 @@
 //! `lurkt key` and `lurkt cert`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, ArgGroup, Args, Subcommand};
-use lurkt_host::{files, x509};
+use lurkt_host::{files, tokens::Uri, x509};
 use lurkt_proto::{
     CallError, KeyInfo, KeyKind, Mode, Reply,
     admin::{self, Admin, KeySource, Rules},
@@ -27,8 +27,12 @@ pub(crate) enum Key {
     Import {
         #[command(flatten)]
         new: NewKey,
-        /// The private key, and perhaps its certificates
-        file: PathBuf,
+        /// The private key, and perhaps its certificates; with --pkcs11, only the certificates
+        #[arg(required_unless_present = "pkcs11")]
+        file: Option<PathBuf>,
+        /// Use a key that stays in a token: 'pkcs11:token=LABEL;object=LABEL'
+        #[arg(long, value_name = "URI", conflicts_with = "passphrase_file")]
+        pkcs11: Option<String>,
         /// Its certificate chain, in place of any in FILE
         #[arg(long, value_name = "FILE")]
         cert: Option<PathBuf>,
@@ -43,6 +47,9 @@ pub(crate) enum Key {
         /// p256, p384, ed25519, ed448, rsa2048, rsa3072 or rsa4096
         #[arg(long = "type", value_name = "TYPE", default_value_t = KeyKind::P256)]
         kind: KeyKind,
+        /// Have a token make it and keep it: 'pkcs11:token=LABEL;object=LABEL'
+        #[arg(long, value_name = "URI")]
+        pkcs11: Option<String>,
     },
     /// Make a certificate request, in PEM
     Csr {
@@ -80,8 +87,17 @@ impl Key {
                 new,
                 file,
                 cert,
+                pkcs11: Some(uri),
+                ..
+            } => new.add_in_token(global, &uri, None, cert.or(file).as_deref()),
+            Self::Import {
+                new,
+                file,
+                cert,
                 passphrase_file,
+                pkcs11: None,
             } => {
+                let file = file.ok_or_else(|| Exit::Usage.because("name the key's FILE"))?;
                 let passphrase = passphrase_file
                     .as_deref()
                     .map(lurkt_keyfile::load_passphrase);
@@ -94,7 +110,10 @@ impl Key {
                 };
                 new.add(global, KeySource::Pkcs8(bundle.key.pkcs8()), chain)
             }
-            Self::Generate { new, kind } => new.add(global, KeySource::Generate(kind), Vec::new()),
+            Self::Generate { new, kind, pkcs11 } => match pkcs11 {
+                Some(uri) => new.add_in_token(global, &uri, Some(kind), None),
+                None => new.add(global, KeySource::Generate(kind), Vec::new()),
+            },
             Self::Csr { name, dns, out } => {
                 let pem = request(&Client::open(global)?, &name, &dns)?;
                 if let Some(out) = &out {
@@ -127,12 +146,19 @@ impl Key {
             Self::Show { name } => show(&Client::open(global)?, output, &name),
             Self::List => list(&Client::open(global)?, output),
             Self::Remove { name } => {
-                let removed = Client::open(global)?.admin(Admin::RemoveKey { name: &name });
+                let client = Client::open(global)?;
+                let (_, uri) = rules::fetch_with_uri(&client, &name)?;
+                let removed = client.admin(Admin::RemoveKey { name: &name });
                 removed.map_err(|error| error.about(format!("key {name}")))?;
-                output.show(
-                    &json!({ "removed": name }),
-                    [format!("Removed the key {name}.")],
-                )
+                let mut data = json!({ "removed": name });
+                let mut lines = vec![format!("Removed the key {name}.")];
+                if let Some(uri) = uri {
+                    lines.push(format!(
+                        "Its object stays in the token; destroy it with the token's own tool: {uri}"
+                    ));
+                    data["pkcs11"] = uri.into();
+                }
+                output.show(&data, lines)
             }
         }
     }
@@ -177,9 +203,53 @@ pub(crate) struct NewKey {
 
 impl NewKey {
     fn add(&self, global: &Global, source: KeySource<'_>, chain: Vec<Vec<u8>>) -> Result {
-        let (name, mode, tls12) = (&self.name, self.mode, self.tls12);
         let rules = self.rules.rules()?;
-        let request = match rules == Rules::default() {
+        let client = Client::open(global)?;
+        let key = self.send(&client, source, chain, &rules)?;
+        announce(global.output(), &key, Some((rules, None)))
+    }
+
+    fn add_in_token(
+        &self,
+        global: &Global,
+        uri: &str,
+        generate: Option<KeyKind>,
+        cert: Option<&Path>,
+    ) -> Result {
+        // Not left to clap, whose message would repeat a PIN in the URI.
+        uri.parse::<Uri>()
+            .map_err(|error| Exit::Usage.because(error))?;
+        let (name, rules) = (&self.name, self.rules.rules()?);
+        let client = Client::open(global)?;
+        let mut key = self.send(
+            &client,
+            KeySource::Token { uri, generate },
+            Vec::new(),
+            &rules,
+        )?;
+        // Only now is the public key known, by which the chain is put in order.
+        if let Some(file) = cert {
+            let chain = lurkt_keyfile::load_chain(file, &key.spki).map_err(Error::from);
+            let install = |chain| key_call(&client, name, Admin::InstallChain { name, chain });
+            key = chain.and_then(install).map_err(|error| {
+                match client.admin(Admin::RemoveKey { name }) {
+                    Ok(_) => error,
+                    Err(_) => error.advise("the key was added, so use `lurkt cert install`"),
+                }
+            })?;
+        }
+        announce(global.output(), &key, Some((rules, Some(uri.into()))))
+    }
+
+    fn send(
+        &self,
+        client: &Client,
+        source: KeySource<'_>,
+        chain: Vec<Vec<u8>>,
+        rules: &Rules,
+    ) -> Result<KeyInfo> {
+        let (name, mode, tls12) = (&self.name, self.mode, self.tls12);
+        let request = match *rules == Rules::default() {
             true => Admin::AddKey {
                 name,
                 mode,
@@ -198,8 +268,7 @@ impl NewKey {
                 rules.clone(),
             ),
         };
-        let key = key_call(&Client::open(global)?, name, request)?;
-        announce(global.output(), &key, Some(rules))
+        key_call(client, name, request)
     }
 }
 
@@ -274,18 +343,21 @@ fn list(client: &Client, output: Output) -> Result {
 
 fn show(client: &Client, output: Output, name: &str) -> Result {
     let key = key_call(client, name, Admin::Key { name })?;
-    announce(output, &key, Some(rules::fetch(client, name)?))
+    announce(output, &key, Some(rules::fetch_with_uri(client, name)?))
 }
 
-/// Says what a key is now like.
-fn announce(output: Output, key: &KeyInfo, rules: Option<Rules>) -> Result {
+/// Says what a key is now like. `more` has its rules, and its URI if it is in a token.
+fn announce(output: Output, key: &KeyInfo, more: Option<(Rules, Option<String>)>) -> Result {
     #[derive(Serialize)]
     struct Shown<'a> {
         #[serde(flatten)]
         row: Row<'a>,
         #[serde(flatten)]
         rules: Option<rules::Shown>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pkcs11: Option<String>,
     }
+    let (rules, pkcs11) = more.map_or((None, None), |(rules, uri)| (Some(rules), uri));
     if let Some(problem) = leaf(key).and_then(|leaf| leaf.out_of_date()) {
         complain("warning", &format!("{problem}, so clients will refuse it"));
     }
@@ -302,8 +374,13 @@ fn announce(output: Output, key: &KeyInfo, rules: Option<Rules>) -> Result {
     );
     let rules = rules.map(rules::Shown::of);
     let mut lines = vec![key, certificate];
+    lines.extend(
+        pkcs11
+            .iter()
+            .map(|uri| format!("Kept in a PKCS#11 token: {uri}")),
+    );
     lines.extend(rules.iter().flat_map(rules::Shown::lines));
-    output.show(&Shown { row, rules }, lines)
+    output.show(&Shown { row, rules, pkcs11 }, lines)
 }
 
 fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {
@@ -316,7 +393,7 @@ fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {
 }
 
 /// Replaces last renewal's request, but no other file: that could be a key or a credential.
-fn replace_request(path: &std::path::Path, pem: &str) -> Result {
+fn replace_request(path: &Path, pem: &str) -> Result {
     let is_request = |old: Vec<u8>| old.starts_with(b"-----BEGIN CERTIFICATE REQUEST-----");
     let old = path
         .is_file()

@@ -73,8 +73,13 @@ impl RuleChange {
 }
 
 pub(super) fn fetch(client: &Client, name: &str) -> Result<Rules> {
+    Ok(fetch_with_uri(client, name)?.0)
+}
+
+/// A key's rules, and its URI if it is in a token.
+pub(super) fn fetch_with_uri(client: &Client, name: &str) -> Result<(Rules, Option<String>)> {
     match client.admin(Admin::Rules { name }) {
-        Ok(Reply::Rules(rules, _)) => Ok(rules),
+        Ok(Reply::Rules(rules, _, uri)) => Ok((rules, uri)),
         Ok(_) => Err(CallError::BadReply.into()),
         Err(error) => Err(error.about(format!("key {name}"))),
     }

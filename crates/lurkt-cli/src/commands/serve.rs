@@ -9,7 +9,7 @@ use std::{
 use lurkt::{attest::RootName, link::Address};
 use lurkt_server::{
     Error::{Listen, Locked},
-    Options, Server,
+    Options, Server, Tokens,
 };
 use serde_json::json;
 use tokio::{
@@ -25,6 +25,7 @@ use crate::{
     folder::{Folder, HANDOVER, Patience},
     host::Placement,
     output::Output,
+    tokens::TokenFlags,
 };
 
 #[derive(clap::Args)]
@@ -34,6 +35,8 @@ pub(crate) struct Serve {
     listen: Vec<Address>,
     #[command(flatten)]
     placement: Placement,
+    #[command(flatten)]
+    token: TokenFlags,
     /// Attest the Service with this root of trust: tpm, tpm:ADDRESS, sgx, tdx or snp
     #[arg(long, value_name = "ROOT")]
     attest: Option<RootName>,
@@ -76,10 +79,12 @@ impl Serve {
         if interval.is_some() && attest.is_none() {
             return Err(Exit::Usage.because("an interval between quotes needs --attest ROOT"));
         }
+        let tokens = self.token.or(&config.token)?;
         let base = folder.reopening(&placement)?;
         let options = Options {
             listen,
             settings: config.settings(),
+            tokens: Tokens::new(&tokens)?,
             workers: config.workers().unwrap_or(base.workers),
             metrics: metrics.map_or(Some(DEFAULT_METRICS), |metrics| metrics.0),
             attest: attest.as_ref().map(RootName::root),
@@ -91,6 +96,7 @@ impl Serve {
 
         crate::log_to_stderr(self.log);
         allow_many_links();
+        options.tokens.log_in()?;
         crate::build(Builder::new_multi_thread())?.block_on(async {
             let mut signals = Signals::catch()?;
             let server = tokio::select! {
@@ -100,6 +106,7 @@ impl Serve {
             // A full disk must not keep the Service from serving.
             let noted = [
                 folder.remember(&placement),
+                folder.remember_tokens(&tokens),
                 announce(global.output(), &folder, &server, attest.as_ref()),
             ];
             for error in noted.into_iter().filter_map(Result::err) {

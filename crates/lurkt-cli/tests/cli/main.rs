@@ -14,3 +14,5 @@ mod serve;
 mod state;
 mod support;
 mod time;
+#[cfg(feature = "pkcs11")]
+mod tokens;

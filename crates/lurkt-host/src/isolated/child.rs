@@ -11,8 +11,8 @@ use std::{
 use lurkt_crypto::Backend;
 use lurkt_proto::{Buffer, frame, limits};
 
-use super::{Setup, Started, entry, lane, sandbox};
-use crate::{Error, Host, InProcess};
+use super::{Setup, Started, entry, lane, sandbox, tokens::Parent};
+use crate::{Error, Host, InProcess, tokens::signer};
 
 pub(super) fn run(mut setup: UnixStream, control: OwnedFd) -> io::Result<()> {
     // A thread that has panicked may have left the Service half changed.
@@ -42,6 +42,7 @@ fn start(setup: &mut UnixStream) -> Result<InProcess, Error> {
     sandbox::hide()?;
     // Otherwise `top` shows it as "exe".
     rustix::thread::set_name(c"lurkt-service").map_err(io::Error::from)?;
+    let parent = Parent::accept(&*setup)?;
     let mut bytes = zeroize::Zeroizing::new(Vec::new());
     setup.read_to_end(&mut bytes)?;
     let Setup {
@@ -49,7 +50,10 @@ fn start(setup: &mut UnixStream) -> Result<InProcess, Error> {
         keys,
         secret,
     } = frame::decode(&bytes).map_err(io::Error::other)?;
-    let crypto = Backend::aws_lc_rs();
+    let mut crypto = Backend::aws_lc_rs();
+    if let Some(parent) = parent {
+        crypto = signer::attach(crypto, Arc::new(parent));
+    }
     // The library sets up its generator on first use, for which it opens files.
     crypto.random(&mut [0; 16]).map_err(io::Error::other)?;
     let service = match secret {

@@ -3,10 +3,7 @@
 use std::{
     io::{self, IoSlice, IoSliceMut, Read},
     mem::MaybeUninit,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::net::UnixStream,
-    },
+    os::{fd::AsFd, unix::net::UnixStream},
     time::Duration,
 };
 
@@ -142,18 +139,27 @@ impl Reader {
 
 /// Hands the far end of a new lane to the child, which need not be running yet.
 pub(super) fn send(control: &UnixStream) -> io::Result<UnixStream> {
+    send_with(control, SendFlags::DONTWAIT)
+}
+
+/// As [`send`], but waits for room on the socket.
+pub(super) fn send_waiting(setup: &UnixStream) -> io::Result<UnixStream> {
+    send_with(setup, SendFlags::empty())
+}
+
+fn send_with(control: &UnixStream, flags: SendFlags) -> io::Result<UnixStream> {
     let (near, far) = UnixStream::pair()?;
     let descriptors = [far.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+    let flags = flags | SendFlags::NOSIGNAL;
     rustix::net::sendmsg(control, &[IoSlice::new(&[0])], &mut ancillary, flags)?;
     Ok(near)
 }
 
 /// Waits for a lane: `None` once the parent is gone, `Some(None)` if a message brought none.
-pub(super) fn receive(control: &OwnedFd) -> io::Result<Option<Option<UnixStream>>> {
+pub(super) fn receive(control: &impl AsFd) -> io::Result<Option<Option<UnixStream>>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let received = rustix::io::retry_on_intr(|| {

@@ -10,6 +10,7 @@ mod entry;
 mod lane;
 mod sandbox;
 mod supervisor;
+mod tokens;
 mod workers;
 
 use std::{
@@ -22,7 +23,7 @@ use lurkt_proto::{CallError, KeyInfo, Reply, Request, admin::Settings};
 use serde::{Deserialize, Serialize};
 
 use self::{lane::Lane, supervisor::Supervisor, workers::Workers};
-use crate::{Error, Host, Key, Pending, Protection, StateSecret, call_alone, lock};
+use crate::{Error, Host, Key, Pending, Protection, StateSecret, call_alone, lock, tokens::Tokens};
 
 /// The default host. It needs no second program and no privilege.
 pub struct Isolated {
@@ -43,6 +44,7 @@ impl Isolated {
                 keys: keys.to_vec(),
                 secret: None,
             },
+            Tokens::default(),
             workers,
         )
     }
@@ -54,18 +56,29 @@ impl Isolated {
         secret: StateSecret,
         workers: NonZeroUsize,
     ) -> Result<Self, Error> {
+        Self::with_tokens(settings, secret, Tokens::default(), workers)
+    }
+
+    /// As [`Self::operated`], with tokens that this process signs with when the child asks.
+    pub fn with_tokens(
+        settings: Settings,
+        secret: StateSecret,
+        tokens: Tokens,
+        workers: NonZeroUsize,
+    ) -> Result<Self, Error> {
         Self::run(
             Setup {
                 settings,
                 keys: Vec::new(),
                 secret: Some(secret),
             },
+            tokens,
             workers,
         )
     }
 
-    fn run(setup: Setup, workers: NonZeroUsize) -> Result<Self, Error> {
-        let supervisor = Supervisor::start(setup)?;
+    fn run(setup: Setup, tokens: Tokens, workers: NonZeroUsize) -> Result<Self, Error> {
+        let supervisor = Supervisor::start(setup, tokens, workers)?;
         Ok(Self {
             workers: Workers::new(supervisor.clone(), workers),
             supervisor,

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read, Write},
     net::Shutdown,
+    num::NonZeroUsize,
     os::{
         fd::OwnedFd,
         unix::{net::UnixStream, process::CommandExt},
@@ -19,11 +20,14 @@ use std::{
 use arc_swap::{ArcSwap, ArcSwapOption};
 use lurkt_proto::{Buffer, CallError, KeyInfo, frame};
 
-use super::{Setup, Started, entry, lane};
-use crate::Error;
+use super::{Setup, Started, entry, lane, tokens};
+use crate::{Error, tokens::Tokens};
 
 pub(super) struct Supervisor {
     setup: Setup,
+    tokens: Tokens,
+    /// How many sockets each child gets to the tokens.
+    token_lines: usize,
     /// Carries new lanes. It outlives each child, so a lane opened during a restart just waits.
     control: UnixStream,
     child_control: UnixStream,
@@ -35,10 +39,21 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(super) fn start(setup: Setup) -> Result<Arc<Self>, Error> {
+    pub(super) fn start(
+        setup: Setup,
+        tokens: Tokens,
+        workers: NonZeroUsize,
+    ) -> Result<Arc<Self>, Error> {
         let (control, child_control) = UnixStream::pair()?;
         let supervisor = Arc::new(Self {
             setup,
+            // An administrator's request comes on top of the workers' batches.
+            token_lines: if tokens.is_empty() {
+                0
+            } else {
+                workers.get() + 1
+            },
+            tokens,
             control,
             child_control,
             keys: ArcSwap::default(),
@@ -137,6 +152,8 @@ impl Supervisor {
     }
 
     fn introduce(&self, mut socket: UnixStream) -> Started {
+        socket.set_write_timeout(Some(START_TIMEOUT))?;
+        tokens::offer(&socket, &self.tokens, self.token_lines)?;
         let mut setup = Buffer::default();
         frame::encode(&mut setup, &self.setup);
         socket.write_all(&setup)?;

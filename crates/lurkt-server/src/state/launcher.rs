@@ -7,12 +7,13 @@ use lurkt_host::{InProcess, StateSecret, isolated::Isolated};
 use lurkt_proto::admin::Settings;
 
 use super::recipe::Recipe;
-use crate::{Error, Host, Options, Protect};
+use crate::{Error, Host, Options, Protect, Tokens};
 
 /// All that it takes to start the Service again. It keeps the state's secret, and so needs
 /// neither the passphrase nor the TPM again.
 pub(crate) struct Launcher {
     place: Place,
+    tokens: Tokens,
     settings: Settings,
     workers: NonZeroUsize,
 }
@@ -28,6 +29,11 @@ impl Launcher {
     pub(super) fn new(dir: &Path, recipe: &Recipe, options: &Options) -> Result<Self, Error> {
         let secret = || recipe.secret(dir, &options.protect);
         let place = match (options.host, &options.protect) {
+            (Host::Sgx, _) if !options.tokens.is_empty() => {
+                return Err(Error::Options(
+                    "an enclave cannot reach a PKCS#11 token; leave the tokens out, or use a state for `--host isolated`",
+                ));
+            }
             #[cfg(target_arch = "x86_64")]
             (Host::Sgx, Protect::Enclave(enclave)) => Place::Sgx(enclave.clone()),
             #[cfg(target_arch = "x86_64")]
@@ -46,6 +52,7 @@ impl Launcher {
         };
         Ok(Self {
             place,
+            tokens: options.tokens.clone(),
             settings: options.settings,
             workers: options.workers,
         })
@@ -56,10 +63,11 @@ impl Launcher {
         let (settings, workers) = (self.settings, self.workers);
         Ok(match &self.place {
             Place::Isolated(secret) => {
-                Box::new(Isolated::operated(settings, secret.clone(), workers)?)
+                let (secret, tokens) = (secret.clone(), self.tokens.clone());
+                Box::new(Isolated::with_tokens(settings, secret, tokens, workers)?)
             }
             Place::InProcess(secret) => Box::new(InProcess::operated(
-                Backend::aws_lc_rs(),
+                self.tokens.attach(Backend::aws_lc_rs()),
                 settings,
                 secret.clone(),
             )?),

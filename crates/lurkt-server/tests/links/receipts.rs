@@ -483,7 +483,7 @@ async fn recorded() -> (Vec<u8>, Head) {
 }
 
 async fn head(live: &Live) -> Head {
-    let Reply::Rules(_, next) = live.admin(Admin::Rules { name: "site" }).await else {
+    let Reply::Rules(_, next, _) = live.admin(Admin::Rules { name: "site" }).await else {
         panic!()
     };
     let service = live.credential(&live.operator, live.tcp()).service.0;

@@ -79,9 +79,10 @@ impl Service {
             }
             Admin::Key { name } => Ok(Plan::only(Reply::Key(tenant.keys.get(name)?.info.clone()))),
             Admin::Rules { name } => {
-                let rules = tenant.keys.get(name)?.particulars.rules.clone();
+                let key = tenant.keys.get(name)?;
+                let rules = key.particulars.rules.clone();
                 let head = self.state()?.ledgers.head(&tenant.name, name);
-                Ok(Plan::only(Reply::Rules(rules, head)))
+                Ok(Plan::only(Reply::Rules(rules, head, key.uri())))
             }
             Admin::NeverLeaving { after } => {
                 let keys = tenant.keys.after(after);

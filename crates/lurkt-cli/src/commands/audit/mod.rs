@@ -91,7 +91,7 @@ fn running(global: &Global) -> Result<Client> {
 /// What record a key makes, and where its chain has come to.
 fn ledger(client: &Client, name: &str) -> Result<(Receipts, Option<Position>)> {
     match (client.admin(Admin::Rules { name })).map_err(|error| error.about(name))? {
-        Reply::Rules(rules, next) => Ok((rules.receipts, next)),
+        Reply::Rules(rules, next, _) => Ok((rules.receipts, next)),
         _ => Err(CallError::BadReply.into()),
     }
 }

@@ -64,6 +64,7 @@ impl Site {
             .env_clear()
             .env("PATH", env::var_os("PATH").unwrap())
             .env("LD_LIBRARY_PATH", format!(".:{libraries}"))
+            .env("SOFTHSM2_CONF", "softhsm2.conf")
             .env("LURKT_STATE", "state");
         command
     }
