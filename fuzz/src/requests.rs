@@ -1,15 +1,18 @@
 //! Requests that use the tickets, claims and handles of earlier answers, and checks on the answers.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{collections::HashMap, num::NonZero, sync::LazyLock};
 
 use lurkt_crypto::Backend;
 use lurkt_proto::{
     Answer, Block, Buffer, Closing, Group, KeyInfo, KeyKind, Mode, Nonce, Opening, Reply, Request,
     Scheme, Suite, TicketId, Tls12,
     admin::{Admin, KeySource},
+    change::Change,
+    fleet::{Application, Replicate, Standing},
     frame, hello, limits,
-    link::{Grant, PublicKey, Role},
+    link::{Grant, OPERATOR_TENANT, PublicKey, Role},
     operate::{Operate, Stored},
+    time::{TimePolicy, TimeServer},
 };
 use lurkt_testkit::forge::{self, BASE_POINT, Call, ClientHello, Extension, Model, Session};
 
@@ -374,6 +377,51 @@ static OTHERS: LazyLock<Vec<Request<'static>>> = LazyLock::new(|| {
         Admin::Tenants,
         Admin::Seal { name },
         Admin::Lock,
+        Admin::SetExpiry {
+            name: "engine",
+            expires: Some(1),
+        },
+        Admin::SetChallenges {
+            name,
+            challenges: Vec::new(),
+        },
+        Admin::SetTime(Some(TimePolicy {
+            servers: vec![TimeServer {
+                address: "time.test:5319".into(),
+                key,
+            }],
+            quorum: NonZero::<u8>::MIN,
+            max_age: NonZero::<u32>::MAX,
+            handshakes: NonZero::<u32>::MIN,
+        })),
+        Admin::Overview,
+        Admin::Backup(None),
+        Admin::Restore {
+            change: &REMOVAL,
+            removed: true,
+        },
+        Admin::AllowReplicas,
+        Admin::Fleet,
+        Admin::Admit { id: name },
+        Admin::SetStanding {
+            id: name,
+            standing: Standing::Drained,
+        },
+        Admin::SetAdmission(None),
+    ];
+    let replicate = [
+        Replicate::Found { name },
+        Replicate::Apply { name },
+        Replicate::Join(&[0; 1200]),
+        Replicate::Consider(Application {
+            name: name.into(),
+            share: vec![0; 1216],
+            presentation: None,
+        }),
+        Replicate::Follow(&[2; 64]),
+        Replicate::Report,
+        Replicate::Hear(&[0; 64]),
+        Replicate::Lease(u64::MAX),
     ];
     let operate = [
         Operate::Init(key),
@@ -383,12 +431,26 @@ static OTHERS: LazyLock<Vec<Request<'static>>> = LazyLock::new(|| {
             input: b"",
         },
         Operate::Stored(Stored::No),
+        Operate::Restore(&REMOVAL),
+        Operate::Restored(&ED25519.pkcs8),
+        Operate::AskTime,
+        Operate::TellTime {
+            server: 0,
+            packet: b"ROUGHTIM\x08\0\0\0\x01\0\0\0SREP",
+        },
     ];
     [Request::Status, Request::Keys { after: "" }]
         .into_iter()
         .chain(admin.map(Request::Admin))
         .chain(operate.map(Request::Operate))
+        .chain(replicate.map(Operate::Replicate).map(Request::Operate))
         .collect()
+});
+
+/// A part of a backup.
+static REMOVAL: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let (tenant, name) = (OPERATOR_TENANT, "removed");
+    Change::NoKey { tenant, name }.encode().to_vec()
 });
 
 /// The choice of a body that the fuzzer writes in full.
