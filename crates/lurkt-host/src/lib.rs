@@ -20,7 +20,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lurkt_proto::{Answer, Buffer, CallError, KeyInfo, Reply, Request, frame};
+use lurkt_proto::{
+    Answer, Buffer, CallError, KeyInfo, Reply, Request, admin::KeyChallenges, frame,
+};
 
 pub use self::{
     error::Error, in_process::InProcess, keys::Key, protection::Protection, queue::Pending,
@@ -34,6 +36,11 @@ pub trait Host: Send + Sync {
 
     /// The public side of the keys. The pointer changes whenever they do.
     fn keys(&self) -> Arc<Vec<KeyInfo>>;
+
+    /// The ACME challenges to answer with those keys. Only a remote Service has any.
+    fn challenges(&self) -> Arc<Vec<KeyChallenges>> {
+        Arc::default()
+    }
 
     /// Starts a call without waiting for another thread or process. Dropping the result does
     /// not withdraw the request.

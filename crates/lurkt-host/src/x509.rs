@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use lurkt_proto::{CallError, KeyInfo, KeyKind, Reply, Request, admin::Admin};
 use rcgen::{
-    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, SignatureAlgorithm,
+    CertificateParams, CustomExtension, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
+    SignatureAlgorithm,
 };
 use time::{Duration, OffsetDateTime};
 
@@ -33,6 +34,23 @@ pub fn self_signed(key: &KeyInfo, hosts: &[String], call: &Call<'_>) -> Result<V
     params.not_before = OffsetDateTime::now_utc() - Duration::hours(1);
     params.not_after = params.not_before + Duration::days(365);
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    Signer::run(key, call, |signer| {
+        Ok(params.self_signed(signer)?.der().to_vec())
+    })
+}
+
+/// The DER certificate that answers a TLS-ALPN-01 challenge for `host` (RFC 8737, 3), given the
+/// SHA-256 digest of its key authorization.
+pub fn challenge(
+    key: &KeyInfo,
+    host: &str,
+    digest: &[u8; 32],
+    call: &Call<'_>,
+) -> Result<Vec<u8>, Error> {
+    let mut params = params(&[host.to_owned()])?;
+    params.not_before = OffsetDateTime::now_utc() - Duration::hours(1);
+    params.not_after = params.not_before + Duration::days(1);
+    params.custom_extensions = vec![CustomExtension::new_acme_identifier(digest)];
     Signer::run(key, call, |signer| {
         Ok(params.self_signed(signer)?.der().to_vec())
     })

@@ -73,6 +73,15 @@ impl Accepting {
             None => Box::new(ServerConnection::new(self.engine.config.clone())?),
         };
         let result = run(&mut self.notes, Role::Scout(Scout::Full), &mut scout, bytes);
+        // A client that has had a HelloRetryRequest cannot turn into a validation.
+        if self.notes.is_challenge
+            && self.sent == 0
+            && let Some(engine) = &self.engine.shared.challenges
+        {
+            let received = std::mem::take(&mut self.received);
+            *self = Self::new(engine);
+            return self.receive(&received);
+        }
         if let Some(error) = self.notes.failure.take() {
             return Err(error.into());
         }
@@ -110,6 +119,12 @@ impl Accepting {
         self.notes.choice.as_ref()?.ask.as_ref()
     }
 
+    /// Whether the client is validating an ACME challenge, once the handshake is ready. Such a
+    /// connection has bypassed the config, client authentication included, so close it unused.
+    pub fn is_challenge(&self) -> bool {
+        self.engine.shared.challenges.is_none()
+    }
+
     /// The request for the Service, or `None` when a keyless key resumes, which takes no call.
     ///
     /// It holds the only copy of the secret nonce, so drop it as soon as it is sent.
@@ -138,7 +153,7 @@ impl Accepting {
 
     /// Builds the real connection from the reply, with the server's flight ready to be written.
     ///
-    /// `configure` sees the connection before it reads the ClientHello.
+    /// `configure` sees the connection before it reads the ClientHello, unless it is a challenge.
     pub fn finish(
         mut self,
         reply: Option<Reply>,
@@ -150,6 +165,7 @@ impl Accepting {
             (None, true) => Answers::default(),
             _ => return Err(CallError::BadReply.into()),
         };
+        let is_challenge = self.is_challenge();
         let config = match self.ask() {
             Some(_) => self.engine.eager.clone(),
             None => self.engine.config.clone(),
@@ -164,7 +180,9 @@ impl Accepting {
             .filter(|_| resumed);
 
         let mut real = ServerConnection::new(config)?;
-        configure(&mut real);
+        if !is_challenge {
+            configure(&mut real);
+        }
         let role = Role::Replay(answers, Arc::clone(&self.engine.shared));
         let result = run(&mut self.notes, role, &mut real, &self.received);
         if let Some(error) = self.notes.failure.take() {

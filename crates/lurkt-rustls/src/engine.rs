@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use lurkt_proto::{CallError, Reply, Request, limits};
+use lurkt_proto::{CallError, KeyInfo, Reply, Request, limits};
 use rustls::{
     ServerConfig, ServerConnection,
     crypto::SecureRandom,
@@ -10,7 +10,7 @@ use rustls::{
 };
 
 use crate::{
-    ConfigError,
+    ConfigError, challenge,
     hooks::{self, KeyLogHook, ResolverHook, TicketHook},
     session::Sealer,
 };
@@ -22,6 +22,11 @@ pub trait Channel: Send + Sync {
 
     /// Sends a request whose reply nobody needs, without waiting.
     fn notify(&self, request: &Request<'_>);
+
+    /// The key and the DER certificate that answer an ACME challenge for this server name.
+    fn challenge(&self, _name: &str) -> Option<(KeyInfo, Vec<u8>)> {
+        None
+    }
 }
 
 /// A `ServerConfig` bound to a Service.
@@ -39,7 +44,17 @@ impl Engine {
     /// Every setting is kept but two that the Service cannot check: 0-RTT and the compression of
     /// the server's certificate are turned off. The config's own session store or ticketer
     /// serves keyless keys; for other keys it only says whether to resume at all.
-    pub fn new(mut config: ServerConfig, channel: Arc<dyn Channel>) -> Result<Self, ConfigError> {
+    pub fn new(config: ServerConfig, channel: Arc<dyn Channel>) -> Result<Self, ConfigError> {
+        let challenges = challenge::config(config.crypto_provider().clone(), channel.clone())?;
+        let challenges = Self::bind(challenges, channel.clone(), None)?;
+        Self::bind(config, channel, Some(challenges))
+    }
+
+    fn bind(
+        mut config: ServerConfig,
+        channel: Arc<dyn Channel>,
+        challenges: Option<Self>,
+    ) -> Result<Self, ConfigError> {
         let provider = config.crypto_provider();
         let random = hooks::base_random(provider).ok_or(ConfigError::Provider)?;
         if config.cert_resolver.only_raw_public_keys() {
@@ -49,6 +64,7 @@ impl Engine {
         let most = config.send_tls13_tickets.max(config.max_tls13_tickets);
         let shared = Arc::new(Shared {
             channel,
+            challenges,
             random,
             groups: provider
                 .kx_groups
@@ -92,6 +108,8 @@ impl Engine {
 /// What every hook of one Engine can reach.
 pub(crate) struct Shared {
     pub(crate) channel: Arc<dyn Channel>,
+    /// The Engine that takes over when a ClientHello validates an ACME challenge.
+    pub(crate) challenges: Option<Engine>,
     pub(crate) random: &'static dyn SecureRandom,
     pub(crate) groups: Vec<rustls::NamedGroup>,
     /// Whether the user's config resumes at all.

@@ -59,6 +59,10 @@ pub enum AcceptError {
     /// The client had to attest, and its evidence was missing or was not accepted.
     #[error("the client is refused: {0}")]
     Evidence(#[from] lurkt_evidence::Refused),
+    /// Nothing went wrong: the client was sent the answer to an ACME challenge, and that is all
+    /// that such a connection is for. As an `io::Error` it is a client that left.
+    #[error("an ACME challenge was answered, and its connection closed as usual")]
+    Challenge,
 }
 
 impl AcceptError {
@@ -104,6 +108,7 @@ impl From<AcceptError> for io::Error {
             AcceptError::Io(error) => error,
             AcceptError::Tls(error) => Self::new(io::ErrorKind::InvalidData, error),
             AcceptError::Timeout => Self::new(io::ErrorKind::TimedOut, error),
+            AcceptError::Challenge => Self::new(io::ErrorKind::UnexpectedEof, error),
             other => Self::other(other),
         }
     }

@@ -25,6 +25,7 @@
 
 mod accept;
 mod certificates;
+mod challenge;
 mod engine;
 mod error;
 mod hooks;

@@ -145,8 +145,8 @@ impl Inner {
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
-        let accept = match self.answer_hello(&mut io, configure, asks).await {
-            Ok(real) => self.stock.accept_with(io, |connection| *connection = real),
+        let (real, is_challenge) = match self.answer_hello(&mut io, configure, asks).await {
+            Ok(answered) => answered,
             Err(Failure { error, alert }) => {
                 if !matches!(error, AcceptError::Io(_)) {
                     // The client may be gone, and the first error is the one to report.
@@ -155,15 +155,26 @@ impl Inner {
                 return Err(error);
             }
         };
-        Ok(accept.await?)
+        let accept = self.stock.accept_with(io, |connection| *connection = real);
+        match (accept.await, is_challenge) {
+            (stream, false) => Ok(stream?),
+            // A CA may leave as soon as it has the certificate.
+            (stream, true) => {
+                if let Ok(mut stream) = stream {
+                    let _ = stream.shutdown().await;
+                }
+                Err(AcceptError::Challenge)
+            }
+        }
     }
 
+    /// Also says whether the client is validating an ACME challenge.
     async fn answer_hello<IO>(
         &self,
         io: &mut IO,
         configure: impl FnOnce(&mut ServerConnection),
         asks: bool,
-    ) -> Result<ServerConnection, Failure>
+    ) -> Result<(ServerConnection, bool), Failure>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
@@ -173,8 +184,8 @@ impl Inner {
                 send(io, &retry).await?;
             }
         }
-        let ask = accepting.ask().cloned();
-        if asks && ask.is_none() {
+        let (ask, is_challenge) = (accepting.ask().cloned(), accepting.is_challenge());
+        if asks && ask.is_none() && !is_challenge {
             return Err(Claim::Missing.because("the client does not attest").into());
         }
         let pending = accepting.request()?.map(|request| match request {
@@ -190,7 +201,7 @@ impl Inner {
             None => None,
         };
         let Some(ask) = ask else {
-            return accepting.finish(reply, configure);
+            return Ok((accepting.finish(reply, configure)?, is_challenge));
         };
         let (reply, presentation) = match reply {
             Some(Reply::Attested(opening, closing, proof)) => (
@@ -200,11 +211,12 @@ impl Inner {
             other => (other, None),
         };
         let first = preamble::encode(&Preamble { presentation, asks });
-        accepting.finish(reply, |connection| {
+        let real = accepting.finish(reply, |connection| {
             // A new connection takes 64 KiB, which is more than any preamble.
             let _ = connection.writer().write_all(&first);
             configure(connection);
-        })
+        })?;
+        Ok((real, is_challenge))
     }
 }
 

@@ -131,7 +131,8 @@ impl Service {
     /// An acceptor that makes one Service call for each handshake and never blocks a thread.
     ///
     /// It keeps every setting of `config` but two that the Service cannot check: 0-RTT and the
-    /// compression of the server's certificate are turned off.
+    /// compression of the server's certificate are turned off. It also answers the challenges of
+    /// `lurkt cert acme`, whose connections end in [`Challenge`](crate::AcceptError::Challenge).
     pub fn acceptor(&self, mut config: ServerConfig) -> Result<Acceptor, Error> {
         self_test::passed()?;
         // Otherwise a client whose only ALPN id is its request for evidence would be refused.
@@ -195,5 +196,15 @@ impl Channel for HostChannel {
 
     fn notify(&self, request: &Request<'_>) {
         drop(self.0.submit(request));
+    }
+
+    fn challenge(&self, name: &str) -> Option<(KeyInfo, Vec<u8>)> {
+        self.0.challenges().iter().find_map(|listed| {
+            let mut challenges = listed.challenges.iter();
+            let challenge = challenges.find(|it| it.name.eq_ignore_ascii_case(name))?;
+            let keys = self.0.keys();
+            let key = keys.iter().find(|key| key.name == listed.key)?;
+            Some((key.clone(), challenge.certificate.clone()))
+        })
     }
 }

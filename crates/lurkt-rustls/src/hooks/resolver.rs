@@ -11,6 +11,7 @@ use rustls::{
 
 use super::{signer, tickets};
 use crate::{
+    challenge,
     engine::Shared,
     pass::{self, Choice},
 };
@@ -42,6 +43,11 @@ impl ResolvesServerCert for ResolverHook {
 impl ResolverHook {
     /// A foreign key leaves no choice. The key exchange reports that, as this hook cannot.
     fn choose(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        if self.0.challenges.is_some() && challenge::find(&*self.0.channel, &hello).is_some() {
+            // This ends the scout, and `Accepting` starts again with the Engine for challenges.
+            pass::with(|pass| pass.notes.is_challenge = true);
+            return None;
+        }
         let group = self.preferred_group(hello.named_groups().unwrap_or_default());
         let ask = hello.alpn().and_then(Ask::find);
         let certified = self.0.resolver.resolve(hello)?;

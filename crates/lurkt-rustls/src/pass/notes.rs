@@ -17,6 +17,8 @@ use crate::AcceptError;
 #[derive(Default)]
 pub(crate) struct Notes {
     pub(crate) choice: Option<Choice>,
+    /// Whether the ClientHello validates an ACME challenge.
+    pub(crate) is_challenge: bool,
     pub(crate) random: [u8; 32],
     /// How many PSK identities rustls has looked up.
     pub(crate) identities: u16,

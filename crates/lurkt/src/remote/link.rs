@@ -10,7 +10,9 @@ use std::{
     time::Duration,
 };
 
-use lurkt_proto::{Buffer, CallError, KeyInfo, Reply, Request, frame, limits};
+use lurkt_proto::{
+    Buffer, CallError, KeyInfo, Refusal, Reply, Request, admin::KeyChallenges, frame, limits,
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     time::{Instant, MissedTickBehavior, interval, sleep, timeout},
@@ -92,8 +94,13 @@ struct Open<'a> {
     pinged: Option<Instant>,
     /// That of the keys last asked for. It is set once the Service has answered.
     generation: Option<u64>,
-    /// The pages so far, while the keys are being fetched.
-    listing: Option<Vec<KeyInfo>>,
+    listing: Option<Listing>,
+}
+
+/// The pages so far, while the keys and then their challenges are being fetched.
+enum Listing {
+    Keys(Vec<KeyInfo>),
+    Challenges(Vec<KeyChallenges>),
 }
 
 impl Open<'_> {
@@ -176,6 +183,14 @@ impl Open<'_> {
             used += frame.bytes.len();
             if frame.id == EVIDENCE {
                 self.evidence.receive(lurkt_host::decode(&frame))?;
+            } else if frame.id == CHALLENGES {
+                self.own_answer(match lurkt_host::decode(&frame) {
+                    // A Service that does not know the request has none.
+                    Err(CallError::Refused(Refusal::MalformedRequest)) => {
+                        Reply::Challenges(Vec::new())
+                    }
+                    reply => reply?,
+                })?;
             } else if frame.id & CALL == 0 {
                 self.own_answer(lurkt_host::decode(&frame)?)?;
             } else if let Some(call) = self.sent.take(frame.id) {
@@ -207,12 +222,14 @@ impl Open<'_> {
                     });
                 }
                 if *lists_keys && before != self.generation {
-                    self.listing = Some(Vec::new());
+                    self.listing = Some(Listing::Keys(Vec::new()));
                     frame::write(&mut self.wire.outgoing, KEYS, &Request::Keys { after: "" });
                 }
             }
             (Reply::Status(_), Some(_)) => {}
-            (Reply::Keys(page), Some(keys)) if keys.len() <= 2 * limits::TENANT_KEYS => {
+            (Reply::Keys(page), Some(Listing::Keys(keys)))
+                if keys.len() <= 2 * limits::TENANT_KEYS =>
+            {
                 match page.last() {
                     Some(last) => {
                         frame::write(
@@ -223,13 +240,32 @@ impl Open<'_> {
                         keys.extend(page);
                     }
                     None => {
-                        let mut keys = self.listing.take().unwrap_or_default();
+                        let mut keys = mem::take(keys);
                         keys.sort_unstable_by(|a, b| a.name.cmp(&b.name));
                         shared.update(*route, |route| {
                             if route.keys.as_deref() != Some(&keys) {
                                 route.keys = Some(Arc::new(keys));
                             }
                         });
+                        self.listing = Some(Listing::Challenges(Vec::new()));
+                        let request = Request::Challenges { after: "" };
+                        frame::write(&mut self.wire.outgoing, CHALLENGES, &request);
+                    }
+                }
+            }
+            (Reply::Challenges(page), Some(Listing::Challenges(all)))
+                if all.len() <= 2 * limits::TENANT_KEYS =>
+            {
+                match page.last() {
+                    Some(last) => {
+                        let request = Request::Challenges { after: &last.key };
+                        frame::write(&mut self.wire.outgoing, CHALLENGES, &request);
+                        all.extend(page);
+                    }
+                    None => {
+                        let all = Arc::new(mem::take(all));
+                        shared.update(*route, |route| route.challenges = all);
+                        self.listing = None;
                     }
                 }
             }
@@ -305,6 +341,7 @@ fn unavailable(error: io::Error) -> CallError {
 const STATUS: u32 = 1;
 const KEYS: u32 = 2;
 pub(super) const EVIDENCE: u32 = 3;
+pub(super) const CHALLENGES: u32 = 4;
 
 /// About how many bytes of calls go in one write.
 const WRITE: usize = 48 * 1024;

@@ -18,7 +18,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use lurkt_host::{Host, Pending, Protection, queue::TIMEOUT};
-use lurkt_proto::{CallError, KeyInfo, Refusal, Reply, Request};
+use lurkt_proto::{CallError, KeyInfo, Refusal, Reply, Request, admin::KeyChallenges};
 use tokio::sync::{Notify, oneshot};
 
 use self::{calls::Calls, evidence::Terms, link::Link};
@@ -184,6 +184,12 @@ impl Host for RemoteHost {
         self.shared.keys.load_full()
     }
 
+    fn challenges(&self) -> Arc<Vec<KeyChallenges>> {
+        let state = self.shared.state();
+        let route = state.active().map(|active| &state.routes[active]);
+        route.map_or_else(Arc::default, |route| route.challenges.clone())
+    }
+
     fn submit(&self, request: &Request<'_>) -> Pending {
         let submit = || {
             let (call, pending) = calls::Call::new(request, TIMEOUT)?;
@@ -298,6 +304,7 @@ struct Route {
     /// How many of its links are up.
     links: usize,
     keys: Option<Arc<Vec<KeyInfo>>>,
+    challenges: Arc<Vec<KeyChallenges>>,
     protection: String,
     failure: Option<CallError>,
 }
@@ -308,6 +315,7 @@ impl Route {
             address,
             links: 0,
             keys: None,
+            challenges: Arc::default(),
             protection: String::new(),
             failure: None,
         }

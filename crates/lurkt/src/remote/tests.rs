@@ -19,7 +19,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, server::TlsStream};
 
 use super::{
     calls::{CALL, Call},
-    link::EVIDENCE,
+    link::{CHALLENGES, EVIDENCE},
     *,
 };
 use crate::{
@@ -76,13 +76,6 @@ async fn an_engine_lists_only_so_many_keys() {
         (32_768, closed(), Some(32_768)),
         (32_769, CallError::BadReply, None),
     ] {
-        let status = Reply::Status(Status {
-            tenant: "default".into(),
-            name: "edge".into(),
-            admin: false,
-            generation: 0,
-            protection: String::new(),
-        });
         let key = |number: usize| KeyInfo {
             name: number.to_string(),
             kind: KeyKind::P256,
@@ -94,13 +87,28 @@ async fn an_engine_lists_only_so_many_keys() {
         let keys: Vec<_> = (0..count).map(key).collect();
         let pages = keys.chunks(4096).map(<[_]>::to_vec).chain([Vec::new()]);
         let mut bytes = Buffer::default();
-        for reply in [status].into_iter().chain(pages.map(Reply::Keys)) {
+        for reply in [status()].into_iter().chain(pages.map(Reply::Keys)) {
             frame::write(&mut bytes, 1, &Answer::Ok(reply));
         }
         let (link, _) = link();
         assert_eq!(hear(&link, &bytes).await, error);
         let keys = link.shared.state().routes[0].keys.clone();
         assert_eq!(keys.map(|keys| keys.len()), listed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_does_not_know_the_request_has_no_challenges() {
+    for (refusal, error) in [
+        (Refusal::MalformedRequest, closed()),
+        (Refusal::Unauthorised, Refusal::Unauthorised.into()),
+    ] {
+        let mut bytes = Buffer::default();
+        for reply in [status(), Reply::Keys(Vec::new())] {
+            frame::write(&mut bytes, 1, &Answer::Ok(reply));
+        }
+        frame::write(&mut bytes, CHALLENGES, &Answer::Err(refusal));
+        assert_eq!(hear(&link().0, &bytes).await, error);
     }
 }
 
@@ -189,6 +197,16 @@ async fn hear(link: &Link, bytes: &[u8]) -> CallError {
     far.write_all(bytes).await.unwrap();
     far.shutdown().await.unwrap();
     link.serve(near).await.0
+}
+
+fn status() -> Reply {
+    Reply::Status(Status {
+        tenant: "default".into(),
+        name: "edge".into(),
+        admin: false,
+        generation: 0,
+        protection: String::new(),
+    })
 }
 
 fn closed() -> CallError {
