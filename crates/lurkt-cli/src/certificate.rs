@@ -29,6 +29,13 @@ impl Summary {
         date(self.not_after)
     }
 
+    /// When it is valid, in seconds since the Unix epoch.
+    #[cfg(feature = "acme")]
+    pub(crate) fn life(&self) -> std::ops::Range<u64> {
+        let seconds = |time: OffsetDateTime| time.unix_timestamp().try_into().unwrap_or(0);
+        seconds(self.not_before)..seconds(self.not_after)
+    }
+
     /// Why clients refuse the certificate at this time, if they do.
     pub(crate) fn out_of_date(&self) -> Option<String> {
         let now = OffsetDateTime::now_utc();

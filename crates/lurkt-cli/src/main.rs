@@ -51,10 +51,11 @@ fn build(mut builder: Builder) -> Result<Runtime> {
 }
 
 fn log_to_stderr(level: LevelFilter) {
-    tracing_subscriber::fmt()
+    // A command that opens several links comes here for each, and the first setting stays.
+    let _ = tracing_subscriber::fmt()
         .with_max_level(level)
         .with_writer(std::io::stderr)
         // Reporting that standard error is closed would panic.
         .log_internal_errors(false)
-        .init();
+        .try_init();
 }

@@ -173,11 +173,21 @@ pub(crate) enum Cert {
         /// The certificate and its issuers, in any order
         file: PathBuf,
     },
+    /// Obtain a certificate from an ACME CA, or renew it if that is due
+    #[cfg(feature = "acme")]
+    Acme(Box<super::acme::Acme>),
 }
 
 impl Cert {
     pub(crate) fn run(self, global: &Global) -> Result {
-        let Self::Install { name, file } = &self;
+        match self {
+            Self::Install { name, file } => Self::install(global, &name, &file),
+            #[cfg(feature = "acme")]
+            Self::Acme(command) => command.run(global),
+        }
+    }
+
+    fn install(global: &Global, name: &str, file: &std::path::Path) -> Result {
         let client = Client::open(global)?;
         let key = key_call(&client, name, Admin::Key { name })?;
         let chain = lurkt_keyfile::load_chain(file, &key.spki)
@@ -313,7 +323,7 @@ pub(crate) fn leaf(key: &KeyInfo) -> Option<Summary> {
     Summary::of(key.chain.first()?)
 }
 
-fn key_call(client: &Client, name: &str, request: Admin<'_>) -> Result<KeyInfo> {
+pub(super) fn key_call(client: &Client, name: &str, request: Admin<'_>) -> Result<KeyInfo> {
     let key = client.admin(request).and_then(|reply| match reply {
         Reply::Key(key) => Ok(key),
         _ => Err(CallError::BadReply.into()),
@@ -383,13 +393,17 @@ fn announce(output: Output, key: &KeyInfo, more: Option<(Rules, Option<String>)>
     output.show(&Shown { row, rules, pkcs11 }, lines)
 }
 
-fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {
+pub(super) fn request(client: &Client, name: &str, hosts: &[String]) -> Result<String> {
     let key = key_call(client, name, Admin::Key { name })?;
     let hosts: Vec<_> = hosts.iter().map(|host| host.trim().to_owned()).collect();
-    x509::request(&key, &hosts, &|request| client.call(request)).map_err(|error| match error {
+    x509::request(&key, &hosts, &|request| client.call(request)).map_err(x509_error)
+}
+
+pub(super) fn x509_error(error: x509::Error) -> Error {
+    match error {
         x509::Error::Call(error) => error.into(),
         other => Exit::Usage.because(other),
-    })
+    }
 }
 
 /// Replaces last renewal's request, but no other file: that could be a key or a credential.

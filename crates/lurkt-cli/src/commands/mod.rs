@@ -1,5 +1,7 @@
 //! The commands, one file for each family.
 
+#[cfg(feature = "acme")]
+mod acme;
 mod admin;
 mod attest;
 mod audit;
@@ -42,7 +44,7 @@ pub(crate) enum Command {
     /// Manage private keys, which leave only in an encrypted backup
     #[command(subcommand)]
     Key(key::Key),
-    /// Install certificates
+    /// Obtain and install certificates
     #[command(subcommand)]
     Cert(key::Cert),
     /// Manage the servers that may use the keys

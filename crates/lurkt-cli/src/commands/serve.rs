@@ -169,10 +169,10 @@ fn announce(output: Output, folder: &Folder, server: &Server, attest: Option<&Ro
 }
 
 /// Requests to stop.
-struct Signals(Signal, Signal);
+pub(super) struct Signals(Signal, Signal);
 
 impl Signals {
-    fn catch() -> Result<Self> {
+    pub(super) fn catch() -> Result<Self> {
         let catch = |kind| {
             signal(kind).map_err(|error| Exit::Failed.because(error).about("cannot catch signals"))
         };
@@ -182,7 +182,7 @@ impl Signals {
         ))
     }
 
-    async fn next(&mut self) {
+    pub(super) async fn next(&mut self) {
         tokio::select! {
             _ = self.0.recv() => {}
             _ = self.1.recv() => {}

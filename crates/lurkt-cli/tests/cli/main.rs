@@ -1,5 +1,7 @@
 //! Runs the built binary as an operator would.
 
+#[cfg(feature = "acme")]
+mod acme;
 mod attest;
 mod audit;
 mod backup;

@@ -25,6 +25,7 @@ impl Authority {
     pub(crate) fn sign(&self, request: &str, year: i32) -> String {
         let mut request = CertificateSigningRequestParams::from_pem(request).unwrap();
         request.params.not_after = date_time_ymd(year, 1, 1);
+        request.params.use_authority_key_identifier_extension = true;
         request.signed_by(&self.0).unwrap().pem()
     }
 }
