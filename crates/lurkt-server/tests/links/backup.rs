@@ -179,7 +179,8 @@ fn pages_that_are_cut_reordered_mixed_or_forged_are_refused() {
     };
     refused(&[], &keys);
     for (i, page) in pages.iter().enumerate() {
-        let edits: [&dyn Fn(&mut Vec<usize>); 4] = [
+        type Edit<'a> = &'a dyn Fn(&mut Vec<usize>);
+        let edits: [Edit<'_>; 4] = [
             &|order| _ = order.remove(i),
             &|order| order.insert(i, i),
             &|order| order.swap(i, if i == 5 { 4 } else { i + 1 }),
