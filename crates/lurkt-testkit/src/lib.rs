@@ -4,6 +4,8 @@
 mod ed448;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod enclave;
+#[cfg(target_os = "linux")]
+pub mod etcd;
 mod flights;
 pub mod forge;
 mod hosts;
