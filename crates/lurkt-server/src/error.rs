@@ -93,6 +93,20 @@ pub enum Error {
     /// A TPM is needed, and this build cannot use one.
     #[error("this build of lurkt cannot seal or unseal with a TPM; build it with `--features tpm`")]
     NoTpmFeature,
+    /// A store is needed, and this build cannot use one.
+    #[error("this build of lurkt cannot be a replica; build it with `--features etcd`")]
+    NoEtcdFeature,
+    /// The replicas' store does not answer, or does not hold what it should.
+    #[error("cannot use the store {url}: {cause}")]
+    Store {
+        /// Its address.
+        url: String,
+        /// What is wrong, and what to do.
+        cause: String,
+    },
+    /// The Service will not copy its state into a fleet.
+    #[error("cannot found a fleet: {0}")]
+    Found(Refusal),
     /// An option cannot be used, or contradicts another.
     #[error("{0}")]
     Options(&'static str),

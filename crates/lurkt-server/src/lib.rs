@@ -42,6 +42,7 @@ mod receipts;
 mod server;
 mod shared;
 mod state;
+mod store;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -54,7 +55,8 @@ pub use self::{
     options::{Host, Options, Protect},
     receipts::RECEIPTS,
     server::Server,
-    state::{Meta, Sealing, init, reseal, restore},
+    state::{Joining, Meta, Sealing, init, join, reseal, restore},
+    store::{Store, StoreUrl},
 };
 
 /// No lock in this crate guards an invariant that a panic could break.

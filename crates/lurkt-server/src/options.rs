@@ -9,7 +9,7 @@ use lurkt::{
 use lurkt_proto::admin::Settings;
 use zeroize::Zeroizing;
 
-use crate::Sealing;
+use crate::{Sealing, Store};
 
 /// How a [`Server`](crate::Server) runs. Set some fields and take the rest from the default.
 #[derive(Clone, Debug)]
@@ -49,6 +49,9 @@ pub struct Options {
     pub attest: Option<Arc<dyn Root>>,
     /// How often it quotes a new attestation key. The default is 10 minutes.
     pub attest_interval: Duration,
+    /// Where replicas share the state. A folder that is no replica's founds a fleet there, for
+    /// good. The default is the store that the folder last used, or else the folder itself.
+    pub store: Option<Store>,
 }
 
 impl Default for Options {
@@ -69,6 +72,7 @@ impl Default for Options {
             receipts_size: 4 << 30,
             attest: None,
             attest_interval: lurkt::attest::INTERVAL,
+            store: None,
         }
     }
 }

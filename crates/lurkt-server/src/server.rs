@@ -20,7 +20,7 @@ use crate::{
     link, lock, metrics,
     net::Listener,
     shared::Shared,
-    state::State,
+    state::{State, fleet},
 };
 
 /// A Service with its state, taking links. Dropping it starts a shutdown but does not wait.
@@ -68,6 +68,7 @@ impl Server {
         tasks.spawn(keeper::keep(shared.clone()));
         tasks.spawn(endorser::keep(shared.clone()));
         tasks.spawn(clock::keep(shared.clone()));
+        tasks.spawn(fleet::keep(shared.clone()));
         tasks.spawn(audit::write(shared.clone()));
         for listener in listeners {
             tasks.spawn(link::serve(shared.clone(), listener));
@@ -103,7 +104,7 @@ impl Server {
         last.clone()
     }
 
-    /// Whether the Service has its state and answers, as `/health` says.
+    /// Whether the Service has its state and serves Engines, as `/health` says.
     pub fn healthy(&self) -> bool {
         self.shared.healthy()
     }

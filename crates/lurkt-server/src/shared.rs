@@ -12,7 +12,7 @@ use crate::{
     link::{Gate, Roster},
     metrics::Metrics,
     receipts::Receipts,
-    state::State,
+    state::{State, fleet::Replica},
 };
 
 pub(crate) struct Shared {
@@ -35,7 +35,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(state: State, instance: Instance, options: &Options) -> Result<Self, Error> {
         let current = watch::Sender::new(Some(Arc::new(instance)));
-        let metrics = Metrics::new();
+        let mut metrics = Metrics::new();
+        if state.replica.is_some() {
+            metrics.add_store();
+        }
         // A time-out that means "never" must not overflow the clock.
         let bounded = |timeout: Duration| timeout.min(Duration::from_secs(u32::MAX.into()));
         Ok(Self {
@@ -66,9 +69,10 @@ impl Shared {
         self.current.borrow().clone()
     }
 
-    /// Whether the Service has its state and answers.
+    /// Whether the Service has its state and answers, and is neither drained nor stale.
     pub(crate) fn healthy(&self) -> bool {
         self.instance().is_some_and(|instance| instance.healthy())
+            && self.state.replica.as_ref().is_none_or(Replica::serves)
     }
 
     /// The result of `work`, unless the server is told to stop first.

@@ -25,7 +25,7 @@ pub(crate) struct Line {
 impl Line {
     pub(crate) fn new(
         peer: Option<&Peer>,
-        origin: Origin,
+        origin: impl Into<Option<Origin>>,
         action: Option<Action>,
         subject: String,
         outcome: Outcome,
@@ -33,14 +33,14 @@ impl Line {
         Self {
             tenant: peer.map(|peer| peer.tenant.clone()),
             member: peer.map(|peer| peer.name.clone()),
-            origin: Some(origin),
+            origin: origin.into(),
             action,
             subject,
             outcome,
         }
     }
 
-    pub(crate) fn of(peer: Option<&Peer>, origin: Origin, event: Event) -> Self {
+    pub(crate) fn of(peer: Option<&Peer>, origin: impl Into<Option<Origin>>, event: Event) -> Self {
         let outcome = event.refusal.map_or(Outcome::Ok, Outcome::Refused);
         Self::new(peer, origin, Some(event.action), event.subject, outcome)
     }
@@ -104,10 +104,11 @@ pub(crate) enum Outcome {
 
 impl Outcome {
     /// Those with which an administrator may have changed something. A revocation holds unstored.
-    pub(super) const ACTS: [Self; 3] = [
+    pub(super) const ACTS: [Self; 4] = [
         Self::Ok,
         Self::Unconfirmed,
         Self::Refused(Refusal::NotStored),
+        Self::Refused(Refusal::NoStore),
     ];
 }
 

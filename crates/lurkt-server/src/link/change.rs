@@ -15,11 +15,12 @@ use crate::{
 };
 
 /// It runs on a thread of its own, so neither a cut link nor a shutdown can leave it half done.
-pub(super) struct Administration<'a> {
-    pub(super) shared: &'a Shared,
-    pub(super) instance: &'a Instance,
-    pub(super) peer: &'a Peer,
-    pub(super) origin: Origin,
+pub(crate) struct Administration<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) instance: &'a Instance,
+    /// Who asks and from where, unless the Service makes the change unasked.
+    pub(crate) peer: Option<&'a Peer>,
+    pub(crate) origin: Option<Origin>,
 }
 
 impl Administration<'_> {
@@ -35,8 +36,9 @@ impl Administration<'_> {
         Ok(turn)
     }
 
-    fn store(&self, record: &Record) -> Result<Turn, CallError> {
-        let stored = self.shared.state.records.store(record);
+    /// Stores a turn's record, and tells the Service and the audit log.
+    pub(crate) fn store(&self, record: &Record) -> Result<Turn, CallError> {
+        let stored = self.shared.state.store(record);
         let outcome = self.call(Operate::Stored(stored.unwrap_or(Stored::Unsynced)));
         self.shared.metrics.expiry.invalidate();
         if stored.is_none() {
@@ -45,7 +47,7 @@ impl Administration<'_> {
         if outcome.is_err() && stored != Some(Stored::No) {
             // Only the lost Service knew what the change was, but it is about to take effect.
             let id = hex::encode(record.id);
-            let line = Line::new(Some(self.peer), self.origin, None, id, Outcome::Unconfirmed);
+            let line = Line::new(self.peer, self.origin, None, id, Outcome::Unconfirmed);
             self.shared.audit.note(line);
             self.shared.audit.flush();
         }
@@ -66,7 +68,7 @@ impl Administration<'_> {
         for event in turn.events.drain(..) {
             self.shared
                 .audit
-                .note(Line::of(Some(self.peer), self.origin, event));
+                .note(Line::of(self.peer, self.origin, event));
         }
         if let Some(member) = turn.cut {
             self.shared.roster.cut(member);

@@ -19,12 +19,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+pub(crate) use self::{change::Administration, gate::Gate, roster::Roster};
 use self::{
-    change::{Administration, into_turn},
+    change::into_turn,
     gate::Route,
     roster::{End, Entry},
 };
-pub(crate) use self::{gate::Gate, roster::Roster};
 use crate::{
     audit::{Line, Outcome},
     blocking,
@@ -160,8 +160,8 @@ impl Link {
                     let administration = Administration {
                         shared: &shared,
                         instance: &instance,
-                        peer: &peer,
-                        origin,
+                        peer: Some(&peer),
+                        origin: Some(origin),
                     };
                     administration.turn(link, &input)
                 };
@@ -210,7 +210,10 @@ impl Link {
         let (shared, peer) = (&*self.shared, self.peer.as_ref());
         let elapsed = started.elapsed();
         for event in events {
-            if event.refusal.is_some() {
+            // Every Engine gets these each second, for as long as the replica's own state lasts.
+            let sent_away = event.action == Action::Link
+                && matches!(event.refusal, Some(Refusal::Drained | Refusal::Stale));
+            if event.refusal.is_some() && !sent_away {
                 shared
                     .audit
                     .note(Line::of(peer, self.origin, event.clone()));

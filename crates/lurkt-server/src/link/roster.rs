@@ -97,7 +97,7 @@ impl Roster {
     }
 
     /// Closes a member's sockets. Nothing more is sent on them once this returns.
-    pub(super) fn cut(&self, member: u64) {
+    pub(crate) fn cut(&self, member: u64) {
         let links = lock(&self.links);
         let groups = [Group::Engine(member), Group::Admin(member)];
         for group in groups.iter().filter_map(|group| links.groups.get(group)) {

@@ -38,6 +38,8 @@ pub(crate) struct Metrics {
     latency: Histogram,
     links: Family<[(&'static str, &'static str); 1], Gauge>,
     healthy: Gauge,
+    confirmed: Gauge<f64, AtomicU64>,
+    sequence: Gauge<u64, AtomicU64>,
     pub(crate) expiry: Expiry,
     pub(crate) time_overdue: Gauge,
     pub(crate) reloads: Counter,
@@ -53,6 +55,8 @@ impl Metrics {
             latency: Histogram::new(exponential_buckets(0.000_125, 2.0, 16)),
             links: Family::default(),
             healthy: Gauge::default(),
+            confirmed: Gauge::default(),
+            sequence: Gauge::default(),
             expiry: Expiry::default(),
             time_overdue: Gauge::default(),
             reloads: Counter::default(),
@@ -79,7 +83,7 @@ impl Metrics {
         );
         registry.register(
             "healthy",
-            "Whether the Service has its state and answers",
+            "Whether the Service has its state and serves Engines",
             metrics.healthy.clone(),
         );
         registry.register_with_unit(
@@ -99,6 +103,21 @@ impl Metrics {
             metrics.audit_lost.clone(),
         );
         metrics
+    }
+
+    /// Adds the metrics that only a replica has.
+    pub(crate) fn add_store(&mut self) {
+        self.registry.register_with_unit(
+            "store_confirmed",
+            "Time since the store confirmed that this replica knows every change",
+            Unit::Seconds,
+            self.confirmed.clone(),
+        );
+        self.registry.register(
+            "store_sequence",
+            "The number of the latest change that this replica knows",
+            self.sequence.clone(),
+        );
     }
 
     /// Keys times Engines can be millions, so new series past a limit lose those two labels.
@@ -159,7 +178,11 @@ fn render(shared: &Shared) -> Result<String, std::fmt::Error> {
     let _steady = metrics
         .expiry
         .refresh(instance.as_ref().map(|instance| &*instance.host));
-    metrics.healthy.set(instance.is_some().into());
+    metrics.healthy.set(shared.healthy().into());
+    if let Some(replica) = &shared.state.replica {
+        metrics.confirmed.set(replica.age().as_secs_f64());
+        metrics.sequence.set(replica.sequence());
+    }
     for (role, count) in shared.roster.census() {
         metrics
             .links

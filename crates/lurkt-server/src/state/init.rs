@@ -56,27 +56,49 @@ pub(super) fn create(
     protect: &Protect,
     make: impl FnOnce(&dyn lurkt_host::Host) -> Result<New, CallError>,
 ) -> Result<PublicKey, Error> {
-    // Before the lock, so that the answer is the same whether or not a server is running.
-    check_vacant(dir)?;
-    let recipe = Recipe::generate(protect)?;
-    make_private(dir)?;
-    let folder = Folder::lock(dir)?;
-    check_vacant(dir)?;
+    let vacancy = Vacancy::claim(dir, protect)?;
+    let new = make(&*vacancy.host)?;
+    let meta = Meta::new(new.service, vacancy.recipe.clone());
+    vacancy.fill(&meta, &new.root, &new.records)?;
+    Ok(new.service)
+}
 
-    let options = Options {
-        host: match recipe.sealing() {
-            Sealing::Enclave => Host::Sgx,
-            _ => Host::InProcess,
-        },
-        protect: protect.clone(),
-        ..Options::default()
-    };
-    let host = Launcher::new(dir, &recipe, &options)?.launch()?;
-    let created = make(&*host)?;
-    let meta = Meta::new(created.service, recipe);
-    write(folder.path(), &meta, &created).map_err(Error::file(dir))?;
-    folder.sync()?;
-    Ok(created.service)
+/// A locked folder without a state, and a Service that can seal one for it.
+pub(super) struct Vacancy {
+    pub(super) host: Box<dyn lurkt_host::Host>,
+    pub(super) recipe: Recipe,
+    folder: Folder,
+}
+
+impl Vacancy {
+    pub(super) fn claim(dir: &Path, protect: &Protect) -> Result<Self, Error> {
+        // Before the lock, so that the answer is the same whether or not a server is running.
+        check_vacant(dir)?;
+        let recipe = Recipe::generate(protect)?;
+        make_private(dir)?;
+        let folder = Folder::lock(dir)?;
+        check_vacant(dir)?;
+
+        let options = Options {
+            host: match recipe.sealing() {
+                Sealing::Enclave => Host::Sgx,
+                _ => Host::InProcess,
+            },
+            protect: protect.clone(),
+            ..Options::default()
+        };
+        Ok(Self {
+            host: Launcher::new(dir, &recipe, &options)?.launch()?,
+            recipe,
+            folder,
+        })
+    }
+
+    pub(super) fn fill(self, meta: &Meta, root: &[u8], records: &[Record]) -> Result<(), Error> {
+        let dir = self.folder.path();
+        write(dir, meta, root, records).map_err(Error::file(dir))?;
+        self.folder.sync()
+    }
 }
 
 /// A root or records without [`UNFINISHED`] are a state that has lost its `state.toml`.
@@ -107,15 +129,15 @@ fn make_private(dir: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn write(dir: &Path, meta: &Meta, created: &New) -> io::Result<()> {
+fn write(dir: &Path, meta: &Meta, root: &[u8], content: &[Record]) -> io::Result<()> {
     let (unfinished, records) = (dir.join(UNFINISHED), dir.join(RECORDS));
     files::replace(&unfinished, meta.text()?.as_bytes())?;
     if records.exists() {
         fs::remove_dir_all(&records)?;
     }
     DirBuilder::new().mode(0o700).create(&records)?;
-    write_records(&records, &created.records)?;
-    files::replace(&dir.join(ROOT), &created.root)?;
+    write_records(&records, content)?;
+    files::replace(&dir.join(ROOT), root)?;
     fs::rename(unfinished, dir.join(META))
 }
 

@@ -1,9 +1,6 @@
 //! Starts a Service and gives it the state.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use lurkt_host::Host;
 use lurkt_proto::{
@@ -20,50 +17,67 @@ use super::{
 use crate::{Error, Sealing};
 
 impl State {
-    /// A new Service that serves what is on the disk. No record may be stored meanwhile.
+    /// A new Service that serves what is stored. No record may be stored here meanwhile.
     ///
     /// A Service takes a state only once, so each attempt has a Service of its own.
     pub(crate) fn load(&self) -> Result<Box<dyn Host>, Error> {
-        let host = self.launcher.launch()?;
-        self.unseal(&*host)?;
-        let paths = self.records.list()?;
-        let (mut batch, mut size) = (Vec::new(), 0);
-        for path in &paths {
-            let record = records::read(path)?;
-            let cost = record.len() + LENGTH_PREFIX;
-            if size + cost > MAX_FILE {
-                load_batch(&*host, &batch)?;
-                batch.clear();
-                size = 0;
-            }
-            size += cost;
-            batch.push((path, record));
+        if let Some(replica) = &self.replica {
+            return replica.load(self);
         }
-        load_batch(&*host, &batch)?;
+        let (host, paths) = (self.unseal(&self.root()?)?, self.records.list()?);
+        let records = paths.iter().map(|path| Ok((&**path, records::read(path)?)));
+        let damaged = |path: Option<&&Path>, cause: &str| {
+            Error::damaged(path.unwrap_or(&self.records.dir()), cause)
+        };
+        self.serve(&*host, records, damaged)?;
+        Ok(host)
+    }
 
-        let protection = &host.protection().to_string();
-        match call(&*host, Operate::Serve { protection }) {
-            Ok(Reply::Serving(key)) if key == self.meta.service => {
-                tracing::debug!(records = paths.len(), "loaded the state");
-                Ok(host)
-            }
-            Ok(_) => Err(Error::damaged(
-                &self.folder.path().join(META),
-                "`service_key` is another state's",
-            )),
-            Err(Refused(Refusal::IncompleteState)) => Err(Error::damaged(
-                self.records.dir(),
-                "a record is missing or out of date",
-            )),
+    pub(super) fn root(&self) -> Result<Vec<u8>, Error> {
+        records::read(&self.folder.path().join(ROOT))
+    }
+
+    /// A new Service that has opened `root`.
+    pub(super) fn unseal(&self, root: &[u8]) -> Result<Box<dyn Host>, Error> {
+        let (host, path) = (self.launcher.launch()?, self.folder.path().join(ROOT));
+        match call(&*host, Operate::Unseal(root)) {
+            Ok(_) => Ok(host),
+            Err(Refused(refusal)) => Err(unsealing_failed(self.meta.sealing, &path, refusal)),
             Err(error) => Err(error.into()),
         }
     }
 
-    fn unseal(&self, host: &dyn Host) -> Result<(), Error> {
-        let path = self.folder.path().join(ROOT);
-        match call(host, Operate::Unseal(&records::read(&path)?)) {
-            Ok(_) => Ok(()),
-            Err(Refused(refusal)) => Err(unsealing_failed(self.meta.sealing, &path, refusal)),
+    /// Gives that Service its named records. `damaged` words a fault of one, or of the whole set.
+    pub(super) fn serve<N>(
+        &self,
+        host: &dyn Host,
+        records: impl Iterator<Item = Result<(N, Vec<u8>), Error>>,
+        damaged: impl Fn(Option<&N>, &str) -> Error,
+    ) -> Result<(), Error> {
+        let (mut batch, mut size) = (Vec::new(), 0);
+        for record in records {
+            let record = record?;
+            let cost = record.1.len() + LENGTH_PREFIX;
+            if size + cost > MAX_FILE {
+                load_batch(host, &batch, &damaged)?;
+                batch.clear();
+                size = 0;
+            }
+            size += cost;
+            batch.push(record);
+        }
+        load_batch(host, &batch, &damaged)?;
+
+        let protection = &host.protection().to_string();
+        match call(host, Operate::Serve { protection }) {
+            Ok(Reply::Serving(key)) if key == self.meta.service => Ok(()),
+            Ok(_) => Err(Error::damaged(
+                &self.folder.path().join(META),
+                "`service_key` is another state's",
+            )),
+            Err(Refused(Refusal::IncompleteState)) => {
+                Err(damaged(None, "a record is missing or out of date"))
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -77,7 +91,11 @@ pub(super) fn unsealing_failed(sealing: Sealing, root: &Path, refusal: Refusal) 
     }
 }
 
-fn load_batch(host: &dyn Host, batch: &[(&PathBuf, Vec<u8>)]) -> Result<(), Error> {
+fn load_batch<N>(
+    host: &dyn Host,
+    batch: &[(N, Vec<u8>)],
+    damaged: impl Fn(Option<&N>, &str) -> Error,
+) -> Result<(), Error> {
     let load = |records: &[(_, Vec<u8>)]| {
         let records = records.iter().map(|(_, record)| record.clone().into());
         call(host, Operate::Load(records.collect()))
@@ -92,7 +110,7 @@ fn load_batch(host: &dyn Host, batch: &[(&PathBuf, Vec<u8>)]) -> Result<(), Erro
                 Err(Refused(_)) => {
                     let cause =
                         "it does not decrypt, is from another state, or repeats another record";
-                    return Err(Error::damaged(record[0].0, cause));
+                    return Err(damaged(Some(&record[0].0), cause));
                 }
                 other => other?,
             };
@@ -101,7 +119,7 @@ fn load_batch(host: &dyn Host, batch: &[(&PathBuf, Vec<u8>)]) -> Result<(), Erro
     Err(error.into())
 }
 
-fn call(host: &dyn Host, request: Operate<'_>) -> Result<Reply, CallError> {
+pub(super) fn call(host: &dyn Host, request: Operate<'_>) -> Result<Reply, CallError> {
     host.call_within(&Request::Operate(request), TIMEOUT)
 }
 

@@ -8,7 +8,7 @@ use lurkt_proto::link::PublicKey;
 use serde::{Deserialize, Serialize};
 
 use super::{folder::META, passphrase::Argon2id, recipe::Recipe, reseal, tpm::TpmSeal};
-use crate::Error;
+use crate::{Error, Store};
 
 /// What a state says about itself. It displays as what protects the state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,16 @@ pub struct Meta {
     /// The key by which members know the Service.
     pub service: PublicKey,
     pub(super) recipe: Recipe,
+    pub(super) replica: Option<Membership>,
+}
+
+/// The fleet of which a folder is a replica. Such a folder holds no records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Membership {
+    #[serde(with = "hex")]
+    pub(super) fleet: [u8; 16],
+    pub(super) store: Store,
 }
 
 impl Meta {
@@ -32,6 +42,7 @@ impl Meta {
             sealing: recipe.sealing(),
             service,
             recipe,
+            replica: None,
         }
     }
 
@@ -74,6 +85,7 @@ impl Meta {
         };
         Ok(Self {
             version,
+            replica: file.replica,
             ..Self::new(PublicKey(file.service_key), recipe)
         })
     }
@@ -84,6 +96,11 @@ impl Meta {
             Recipe::Tpm(seal) => Some((&seal.tcti, seal.pcrs)),
             _ => None,
         }
+    }
+
+    /// The store that the folder last used, if it is a replica's.
+    pub fn store(&self) -> Option<&Store> {
+        self.replica.as_ref().map(|replica| &replica.store)
     }
 
     pub(super) fn text(&self) -> std::io::Result<String> {
@@ -98,6 +115,7 @@ impl Meta {
             service_key: self.service.0,
             argon2id,
             tpm,
+            replica: self.replica.clone(),
         };
         toml::to_string(&file).map_err(std::io::Error::other)
     }
@@ -163,6 +181,7 @@ struct File {
     service_key: [u8; 32],
     argon2id: Option<Argon2id>,
     tpm: Option<TpmSeal>,
+    replica: Option<Membership>,
 }
 
 const MAX_FILE: u64 = 64 * 1024;

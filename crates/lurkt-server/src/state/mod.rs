@@ -1,7 +1,10 @@
 //! The state folder, and the Service that is started on it.
 
+#[cfg_attr(not(feature = "etcd"), path = "no_fleet.rs")]
+pub(crate) mod fleet;
 mod folder;
 mod init;
+mod joining;
 mod launcher;
 mod load;
 mod meta;
@@ -16,9 +19,12 @@ mod tpm;
 
 use std::path::Path;
 
-use self::{folder::Folder, launcher::Launcher, records::Records};
+use lurkt_proto::operate::{Record, Stored};
+
+use self::{fleet::Replica, folder::Folder, launcher::Launcher, records::Records};
 pub use self::{
     init::init,
+    joining::{Joining, join},
     meta::{Meta, Sealing},
     reseal::reseal,
     restore::restore,
@@ -29,20 +35,37 @@ use crate::{Error, Options, Protect};
 pub(crate) struct State {
     pub(crate) folder: Folder,
     pub(crate) meta: Meta,
-    pub(crate) records: Records,
+    /// Present if the records are in a shared store, and not in the folder.
+    pub(crate) replica: Option<Replica>,
+    records: Records,
     launcher: Launcher,
 }
 
 impl State {
-    /// Locks `dir` and checks that `options` fit its state.
+    /// Locks `dir` and checks that `options` fit its state. It founds a fleet if they say so.
     pub(crate) fn open(dir: &Path, options: &Options) -> Result<Self, Error> {
         let (folder, meta) = hold(dir, &options.protect)?;
-        Ok(Self {
+        let mut state = Self {
             launcher: Launcher::new(folder.path(), &meta.recipe, options)?,
             records: Records::new(&folder),
             folder,
             meta,
-        })
+            replica: None,
+        };
+        if let Some(store) = options.store.as_ref().or(state.meta.store()) {
+            let store = store.checked()?;
+            state.replica = Some(Replica::open(&mut state, store)?);
+        }
+        Ok(state)
+    }
+
+    /// Blocks while a record is stored, and says what came of it: `None` if the Service has to be
+    /// loaded again to tell.
+    pub(crate) fn store(&self, record: &Record) -> Option<Stored> {
+        match &self.replica {
+            Some(replica) => Some(replica.store(record)),
+            None => self.records.store(record),
+        }
     }
 }
 

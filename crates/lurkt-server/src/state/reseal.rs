@@ -45,9 +45,18 @@ pub fn reseal(dir: impl AsRef<Path>, old: &Protect, new: &Protect) -> Result<(),
         .reseal(&Backend::aws_lc_rs(), &root, &recipe.secret(dir, new)?)
         .map_err(|refusal| unsealing_failed(meta.sealing, &path, refusal))?;
 
-    let committed = commit(dir, &Meta::new(meta.service, recipe), &root);
-    let settled = settle(&folder);
-    committed.map_err(Error::file(dir)).and(settled)
+    let meta = Meta {
+        replica: meta.replica,
+        ..Meta::new(meta.service, recipe)
+    };
+    replace(&folder, &meta, &root)
+}
+
+/// Replaces `state.toml` and the root together.
+pub(super) fn replace(folder: &Folder, meta: &Meta, root: &[u8]) -> Result<(), Error> {
+    let committed = commit(folder.path(), meta, root);
+    let settled = settle(folder);
+    committed.map_err(Error::file(folder.path())).and(settled)
 }
 
 fn commit(dir: &Path, meta: &Meta, root: &[u8]) -> io::Result<()> {

@@ -11,6 +11,8 @@ mod credentials;
 mod engine;
 mod evidence;
 mod failover;
+#[cfg(feature = "etcd")]
+mod fleet;
 mod grants;
 mod host;
 mod limits;
