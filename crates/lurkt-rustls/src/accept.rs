@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lurkt_proto::{CallError, Flight, Mode, Reply, Request, Resumption, attest::Ask};
-use rustls::{ContentType, ProtocolVersion, ServerConnection};
+use rustls::{ContentType, ProtocolVersion, ServerConnection, sign::CertifiedKey};
 
 use crate::{
     AcceptError, Engine,
@@ -111,6 +111,11 @@ impl Accepting {
                 Ok(Step::Read(retry))
             }
         }
+    }
+
+    /// The key that the resolver chose, once the handshake is ready.
+    pub fn certified(&self) -> Option<Arc<CertifiedKey>> {
+        Some(self.notes.choice.as_ref()?.certified.clone())
     }
 
     /// The client's request for evidence, once the handshake is ready. If it made one, what is

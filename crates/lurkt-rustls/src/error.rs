@@ -63,6 +63,9 @@ pub enum AcceptError {
     /// that such a connection is for. As an `io::Error` it is a client that left.
     #[error("an ACME challenge was answered, and its connection closed as usual")]
     Challenge,
+    /// The server has no site of the name that the client asked for.
+    #[error("the client asked for a name that no site has")]
+    UnknownName,
 }
 
 impl AcceptError {

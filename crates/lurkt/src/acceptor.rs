@@ -15,11 +15,14 @@ use lurkt_evidence::{Claim, Role};
 use lurkt_host::Host;
 use lurkt_proto::{Reply, Request, attest::Preamble};
 use lurkt_rustls::{AcceptError, Accepting, Engine, Failure, Step};
-use rustls::ServerConnection;
+use rustls::{ServerConnection, sign::CertifiedKey};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::attest::{Presenter, Verified, Verifier, binding, preamble};
+use crate::{
+    Greeting,
+    attest::{Presenter, Verified, Verifier, binding, preamble},
+};
 
 /// Accepts TLS connections, as `tokio_rustls::TlsAcceptor` does, with one Service call for each.
 ///
@@ -83,8 +86,24 @@ impl Acceptor {
     {
         let inner = self.0.clone();
         async move {
+            let handshake = inner.in_time(|| inner.handshake(io, Vec::new(), configure, false));
+            handshake.await.map(|(stream, _)| stream)
+        }
+    }
+
+    /// As [`Self::accept`], for a client whose ClientHello has been read. It also gives the
+    /// certificate that the resolver chose, which says what names the connection is good for.
+    pub fn accept_greeting<IO>(
+        &self,
+        greeting: Greeting<IO>,
+    ) -> impl Future<Output = Result<(TlsStream<IO>, Arc<CertifiedKey>), AcceptError>> + use<IO>
+    where
+        IO: AsyncRead + AsyncWrite + Unpin,
+    {
+        let (inner, Greeting { io, received, .. }) = (self.0.clone(), greeting);
+        async move {
             inner
-                .in_time(|| inner.handshake(io, configure, false))
+                .in_time(|| inner.handshake(io, received, unchanged, false))
                 .await
         }
     }
@@ -126,7 +145,7 @@ impl Inner {
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
-        let mut stream = self.handshake(io, unchanged, true).await?;
+        let (mut stream, _) = self.handshake(io, Vec::new(), unchanged, true).await?;
         let bound = binding(stream.get_ref().1, Role::Client)?;
         let theirs = preamble::read::<AcceptError>(&mut stream).await?;
         Ok((
@@ -135,17 +154,25 @@ impl Inner {
         ))
     }
 
-    /// With `asks`, the client is asked for its evidence.
+    /// `received` is what has been read from `io`. With `asks`, the client is asked for its evidence.
     async fn handshake<IO>(
         &self,
         mut io: IO,
+        received: Vec<u8>,
         configure: impl FnOnce(&mut ServerConnection),
         asks: bool,
-    ) -> Result<TlsStream<IO>, AcceptError>
+    ) -> Result<(TlsStream<IO>, Arc<CertifiedKey>), AcceptError>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
-        let (real, is_challenge) = match self.answer_hello(&mut io, configure, asks).await {
+        let answer = async {
+            let accepting = self.read_hello(&mut io, received).await?;
+            let certified = accepting.certified().ok_or(AcceptError::ForeignKey)?;
+            let is_challenge = accepting.is_challenge();
+            let real = self.answer_hello(accepting, configure, asks).await?;
+            Ok((real, certified, is_challenge))
+        };
+        let (real, certified, is_challenge) = match answer.await {
             Ok(answered) => answered,
             Err(Failure { error, alert }) => {
                 if !matches!(error, AcceptError::Io(_)) {
@@ -157,7 +184,7 @@ impl Inner {
         };
         let accept = self.stock.accept_with(io, |connection| *connection = real);
         match (accept.await, is_challenge) {
-            (stream, false) => Ok(stream?),
+            (stream, false) => Ok((stream?, certified)),
             // A CA may leave as soon as it has the certificate.
             (stream, true) => {
                 if let Ok(mut stream) = stream {
@@ -168,22 +195,30 @@ impl Inner {
         }
     }
 
-    /// Also says whether the client is validating an ACME challenge.
-    async fn answer_hello<IO>(
-        &self,
-        io: &mut IO,
-        configure: impl FnOnce(&mut ServerConnection),
-        asks: bool,
-    ) -> Result<(ServerConnection, bool), Failure>
+    async fn read_hello<IO>(&self, io: &mut IO, received: Vec<u8>) -> Result<Accepting, Failure>
     where
         IO: AsyncRead + AsyncWrite + Unpin,
     {
         let mut accepting = Accepting::new(&self.engine);
-        while let Step::Read(retry) = poll_fn(|cx| poll_receive(io, cx, &mut accepting)).await? {
+        let mut step = match received.is_empty() {
+            true => Step::Read(received),
+            false => accepting.receive(&{ received })?,
+        };
+        while let Step::Read(retry) = step {
             if !retry.is_empty() {
                 send(io, &retry).await?;
             }
+            step = poll_fn(|cx| poll_receive(io, cx, &mut accepting)).await?;
         }
+        Ok(accepting)
+    }
+
+    async fn answer_hello(
+        &self,
+        mut accepting: Accepting,
+        configure: impl FnOnce(&mut ServerConnection),
+        asks: bool,
+    ) -> Result<ServerConnection, Failure> {
         let (ask, is_challenge) = (accepting.ask().cloned(), accepting.is_challenge());
         if asks && ask.is_none() && !is_challenge {
             return Err(Claim::Missing.because("the client does not attest").into());
@@ -201,7 +236,7 @@ impl Inner {
             None => None,
         };
         let Some(ask) = ask else {
-            return Ok((accepting.finish(reply, configure)?, is_challenge));
+            return accepting.finish(reply, configure);
         };
         let (reply, presentation) = match reply {
             Some(Reply::Attested(opening, closing, proof)) => (
@@ -211,12 +246,11 @@ impl Inner {
             other => (other, None),
         };
         let first = preamble::encode(&Preamble { presentation, asks });
-        let real = accepting.finish(reply, |connection| {
+        accepting.finish(reply, |connection| {
             // A new connection takes 64 KiB, which is more than any preamble.
             let _ = connection.writer().write_all(&first);
             configure(connection);
-        })?;
-        Ok((real, is_challenge))
+        })
     }
 }
 
@@ -245,7 +279,7 @@ fn poll_receive(
 
 fn unchanged(_: &mut ServerConnection) {}
 
-async fn send(io: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+pub(crate) async fn send(io: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
     io.write_all(bytes).await?;
     io.flush().await
 }

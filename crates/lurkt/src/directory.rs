@@ -95,3 +95,13 @@ impl fmt::Debug for Directory {
         f.debug_struct("Directory").finish_non_exhaustive()
     }
 }
+
+/// Resolves to the key of one name.
+#[derive(Debug)]
+pub(crate) struct OneKey(pub(crate) Arc<Directory>, pub(crate) String);
+
+impl ResolvesServerCert for OneKey {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.get(&self.1)
+    }
+}

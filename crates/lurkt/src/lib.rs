@@ -29,6 +29,7 @@ pub mod attest;
 mod builder;
 mod directory;
 mod error;
+mod greeting;
 #[cfg(feature = "remote")]
 pub mod link;
 #[cfg(feature = "remote")]
@@ -41,6 +42,8 @@ pub use lurkt_host::sgx::Enclave;
 pub use lurkt_host::{Key, Protection};
 pub use lurkt_proto::{CallError, KeyInfo, KeyKind, Mode, Refusal};
 pub use lurkt_rustls::{AcceptError, ConfigError};
+#[doc(no_inline)]
+pub use tokio_rustls::server::TlsStream;
 
 #[cfg(feature = "remote")]
 pub use self::remote::Remote;
@@ -48,5 +51,6 @@ pub use self::{
     acceptor::Acceptor,
     builder::{Builder, Host},
     error::Error,
+    greeting::Greeting,
     service::Service,
 };

@@ -14,7 +14,7 @@ use crate::{
     Acceptor, Builder, Error,
     attest::{self, Root},
     builder::default_provider,
-    directory::Directory,
+    directory::{Directory, OneKey},
     self_test,
 };
 
@@ -70,6 +70,16 @@ impl Service {
         self.host.protection()
     }
 
+    /// Whether the Service serves this Engine now, for a health check. It costs one call, and
+    /// fails as a handshake would.
+    pub async fn ping(&self) -> Result<(), CallError> {
+        let request = match self.is_remote() {
+            true => Request::Status,
+            false => Request::Challenges { after: "" },
+        };
+        self.host.submit(&request).await.map(drop)
+    }
+
     /// Has `root` attest this local Service, so that its acceptors answer clients that ask for
     /// [evidence](attest). It blocks for the first quote, and a thread gets a new one every
     /// [`attest::INTERVAL`]. A remote Service attests with `lurkt serve --attest`.
@@ -116,6 +126,11 @@ impl Service {
     /// no known site get the first key's.
     pub fn resolver(&self) -> Arc<dyn ResolvesServerCert> {
         self.directory.clone()
+    }
+
+    /// Gives every client the key of this name, with the certificate that it has at that moment.
+    pub fn resolver_for(&self, name: &str) -> Arc<dyn ResolvesServerCert> {
+        Arc::new(OneKey(self.directory.clone(), name.to_owned()))
     }
 
     /// The key of this name, for a resolver of one's own.
