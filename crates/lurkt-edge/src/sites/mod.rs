@@ -1,0 +1,67 @@
+//! The sites of one configuration, by name.
+
+mod builder;
+mod tenants;
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+
+use hyper::header::HeaderValue;
+use lurkt::{Acceptor, Service};
+
+pub(crate) use self::builder::Builder;
+use crate::{cache::Cache, metrics::Counters, origin::Origin, tunnel::TcpOrigin};
+
+#[derive(Default)]
+pub(crate) struct Sites {
+    pub(crate) all: Vec<Arc<Site>>,
+    /// Each tenant's cache.
+    pub(crate) caches: HashMap<String, Arc<Cache>>,
+    /// By the name of the credential.
+    pub(crate) services: HashMap<PathBuf, Link>,
+    /// As [`crate::config::Name`] has them. The site of all other names has the empty one.
+    by_name: HashMap<String, Arc<Site>>,
+}
+
+/// A Service, and the time and length of the credential with which it was reached.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) service: Service,
+    stamp: Option<(std::time::SystemTime, u64)>,
+}
+
+pub(crate) struct Site {
+    /// Its first name, for logs.
+    pub(crate) label: String,
+    pub(crate) acceptor: Acceptor,
+    /// Whose certificates vouch for it: the credential, and the key if it has one of its own.
+    pub(crate) signer: (PathBuf, Option<String>),
+    pub(crate) backend: Backend,
+    /// How long a client may make no progress.
+    pub(crate) idle_timeout: Duration,
+    /// The same for a WebSocket or TCP connection.
+    pub(crate) tunnel_timeout: Duration,
+    pub(crate) counters: Counters,
+}
+
+pub(crate) enum Backend {
+    Http(Http),
+    Tcp(TcpOrigin),
+}
+
+pub(crate) struct Http {
+    pub(crate) origin: Origin,
+    /// What the origin is given as `Host`, if not the client's.
+    pub(crate) host: Option<HeaderValue>,
+    pub(crate) cache: Option<Arc<Cache>>,
+    /// Keeps what this origin sent apart from what a name had before a reload.
+    pub(crate) realm: Arc<str>,
+}
+
+impl Sites {
+    /// The site of a name in lower case. An exact name wins over a wildcard, which is for one label.
+    pub(crate) fn find(&self, name: &str) -> Option<&Arc<Site>> {
+        let parent = name.find('.').map_or("", |dot| &name[dot..]);
+        let mut sites = [name, parent, ""].into_iter();
+        sites.find_map(|name| self.by_name.get(name))
+    }
+}
