@@ -10,6 +10,8 @@ mod flights;
 pub mod forge;
 mod hosts;
 mod identity;
+#[cfg(all(feature = "server", target_os = "linux"))]
+mod remote;
 mod roughtime;
 mod softhsm;
 #[cfg(target_os = "linux")]
@@ -18,6 +20,8 @@ mod swtpm;
 pub use flights::Flights;
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};
+#[cfg(all(feature = "server", target_os = "linux"))]
+pub use remote::{RemoteService, Tenant};
 pub use roughtime::{Roughenough, Roughtime, Timekeeper};
 pub use softhsm::SoftHsm;
 #[cfg(target_os = "linux")]
