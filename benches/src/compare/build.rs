@@ -35,6 +35,10 @@ impl Program {
         name: "lurkt",
         cargo_args: "--package lurkt-cli --bin lurkt",
     };
+    pub(crate) const REPLICA: Self = Self {
+        name: "lurkt-etcd",
+        cargo_args: "--package lurkt-cli --bin lurkt --features etcd",
+    };
 
     pub(crate) fn path(self) -> Result<PathBuf> {
         Ok(programs()?.join(self.name))

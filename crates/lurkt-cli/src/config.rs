@@ -19,6 +19,7 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use crate::{
     error::{Exit, Result},
     host::{Host, Placement},
+    store::StoreChoice,
 };
 
 #[derive(Default, Deserialize)]
@@ -44,6 +45,7 @@ pub(crate) struct Config {
     pub(crate) receipts_size: Option<NonZeroU64>,
     pub(crate) state_passphrase_file: Option<PathBuf>,
     pub(crate) token: Vec<lurkt_server::Token>,
+    pub(crate) store: StoreChoice,
 }
 
 impl Config {
@@ -61,6 +63,7 @@ impl Config {
         })?;
         for file in [&mut config.enclave, &mut config.state_passphrase_file]
             .into_iter()
+            .chain(config.store.files())
             .flatten()
             .chain(crate::tokens::paths(&mut config.token))
         {
@@ -92,12 +95,14 @@ impl Config {
         NonZeroUsize::new(self.workers? as usize)
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    /// A replica's tickets are by default stateless, the only kind that resumes on the others.
+    pub(crate) fn settings(&self, replica: bool) -> Settings {
         let default = Settings::default();
         Settings {
             ticket_capacity: self.ticket_capacity.unwrap_or(default.ticket_capacity),
             ticket_lifetime: self.ticket_lifetime.unwrap_or(default.ticket_lifetime),
-            stateless_tickets: matches!(self.tickets, Some(Tickets::Stateless)),
+            stateless_tickets: (self.tickets.as_ref())
+                .map_or(replica, |it| matches!(it, Tickets::Stateless)),
         }
     }
 }
@@ -139,7 +144,7 @@ fn addresses<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Vec<Add
         .collect()
 }
 
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     input: D,
 ) -> std::result::Result<Option<T>, D::Error> {
     String::deserialize(input)?

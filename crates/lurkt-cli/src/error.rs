@@ -45,7 +45,9 @@ impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::Refused(Refusal::NotStored) => Exit::NotStored.because(Refusal::NotStored),
-            CallError::Refused(Refusal::NotSynced) => Exit::Unreachable.because(Refusal::NotSynced),
+            CallError::Refused(refusal @ (Refusal::NotSynced | Refusal::NoStore)) => {
+                Exit::Unreachable.because(refusal)
+            }
             CallError::Refused(refusal) => Exit::Refused.because(refusal),
             CallError::Unattested(_) => Exit::Failed.because(error),
             other => Exit::Unreachable.because(other),
@@ -95,6 +97,8 @@ pub(crate) enum Exit {
     NotStored = 7,
     /// A file or standard output could not be written.
     Write = 8,
+    /// A change is stored, but some replicas have not confirmed it.
+    Unconfirmed = 9,
 }
 
 impl Exit {

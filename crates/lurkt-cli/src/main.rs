@@ -11,10 +11,12 @@ mod config;
 mod duration;
 mod enrol;
 mod error;
+mod fleet;
 mod folder;
 mod host;
 mod output;
 mod policy;
+mod store;
 mod tokens;
 mod trust;
 

@@ -120,6 +120,12 @@ impl Etcd {
         output.stdout
     }
 
+    /// Where `etcd` or `etcdctl` is looked for.
+    pub fn program(name: &str) -> PathBuf {
+        let folder = env::var_os("LURKT_TOOLS").map(|tools| PathBuf::from(tools).join("bin"));
+        folder.unwrap_or_default().join(name)
+    }
+
     fn launch(members: usize, secured: bool) -> Self {
         let member = |_| Member {
             client: free_address(),
@@ -185,8 +191,7 @@ impl Etcd {
     }
 
     fn command(&self, program: &str) -> Command {
-        let folder = env::var_os("LURKT_TOOLS").map(|tools| PathBuf::from(tools).join("bin"));
-        let mut command = Command::new(folder.unwrap_or_default().join(program));
+        let mut command = Command::new(Self::program(program));
         command.current_dir(self.dir.path()).stdin(Stdio::null());
         command
     }

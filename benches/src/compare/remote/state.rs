@@ -31,7 +31,7 @@ use crate::compare::{
     workload::Workload,
 };
 
-/// It has a key for [`Workload::P256`], and one Engine that may use every key.
+/// It has one key, by default for [`Workload::P256`], and one Engine that may use every key.
 pub(crate) struct State {
     lurkt: PathBuf,
     folder: TempDir,
@@ -39,11 +39,15 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(bench: &Bench) -> Result<Self> {
+        Self::with(bench, Program::LURKT, Workload::P256)
+    }
+
+    pub(crate) fn with(bench: &Bench, lurkt: Program, workload: Workload) -> Result<Self> {
         let state = Self {
-            lurkt: bench.program(Program::LURKT)?,
+            lurkt: bench.program(lurkt)?,
             folder: TempDir::new()?,
         };
-        let identity = Workload::P256.identity();
+        let identity = workload.identity();
         output(&mut state.lurkt("init"))?;
         output(
             state
@@ -130,25 +134,29 @@ impl State {
         Ok(file)
     }
 
-    async fn administer(&self, server: &Server) -> Result<Session> {
+    pub(crate) async fn administer(&self, server: &Server) -> Result<Session> {
         let operator = load(&self.path("state/operator.toml"), &[server.address])?;
         Ok(Session::open(&operator).await?)
     }
 
+    pub(super) fn lurkt(&self, args: &str) -> Command {
+        self.lurkt_on("state", args)
+    }
+
     /// The user's own `LURKT_` variables must not lead it to another Service.
-    fn lurkt(&self, args: &str) -> Command {
+    pub(super) fn lurkt_on(&self, folder: &str, args: &str) -> Command {
         let mut command = Command::new(&self.lurkt);
         command.env_clear().current_dir(&self.folder);
-        command.args(["--state", "state"]).args(args.split(' '));
+        command.args(["--state", folder]).args(args.split(' '));
         command
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(super) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 }
 
-fn load(credential: &Path, addresses: &[SocketAddr]) -> Result<Credential> {
+pub(super) fn load(credential: &Path, addresses: &[SocketAddr]) -> Result<Credential> {
     let addresses = addresses
         .iter()
         .map(|address| Address::Tcp(address.to_string()));

@@ -59,9 +59,14 @@ pub(crate) fn save(docs: &Path, section: Section, measured: Measured) -> Result<
     results.insert(section, measured);
     fs::write(file, serde_json::to_string_pretty(&results)? + "\n")?;
 
-    let file = docs.join("performance.md");
-    let mut page = fs::read_to_string(&file).context("cannot read performance.md")?;
-    page::fill(&mut page, "machine", &setups(&results))?;
+    let fill = |name: Option<&str>, id: &str, text: &str| {
+        let file = docs.join(name.unwrap_or("performance.md"));
+        let page = fs::read_to_string(&file);
+        let mut page = page.with_context(|| format!("cannot read {}", file.display()))?;
+        page::fill(&mut page, id, text)?;
+        anyhow::Ok(fs::write(file, page)?)
+    };
+    fill(None, "machine", &setups(&results))?;
     for table in results.values().flat_map(|measured| &measured.tables) {
         let mut text = table.to_string();
         if let Some(axis) = &table.plot {
@@ -69,9 +74,9 @@ pub(crate) fn save(docs: &Path, section: Section, measured: Measured) -> Result<
             plot::draw(table, axis, &docs.join(&image))?;
             text += &format!("\n![{axis}]({image})");
         }
-        page::fill(&mut page, &table.id, &text)?;
+        fill(table.page.as_deref(), &table.id, &text)?;
     }
-    Ok(fs::write(file, page)?)
+    Ok(())
 }
 
 type Results = BTreeMap<Section, Measured>;

@@ -16,6 +16,9 @@ pub(crate) struct Table {
     /// The label of the value axis, if the table is plotted too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) plot: Option<String>,
+    /// The page that it goes on, if not `performance.md`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) page: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,12 +44,20 @@ impl Table {
             headings: iter::once(corner.into()).chain(columns).collect(),
             rows: Vec::new(),
             plot: None,
+            page: None,
         }
     }
 
     pub(crate) fn plotted(self, axis: &str) -> Self {
         Self {
             plot: Some(axis.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn on_page(self, page: &str) -> Self {
+        Self {
+            page: Some(page.into()),
             ..self
         }
     }

@@ -2,6 +2,7 @@
 
 mod attestation;
 mod connections;
+mod fleet;
 mod hosts;
 mod latency;
 mod link;
@@ -34,6 +35,8 @@ pub(crate) enum Section {
     Link,
     /// An attested handshake against a plain one, and verifying a quote
     Attestation,
+    /// Replicas on etcd: their costs, revocations, and an outage
+    Fleet,
 }
 
 impl Section {
@@ -46,6 +49,7 @@ impl Section {
                 .iter()
                 .try_for_each(|peer| peer.prepare(bench)),
             Self::Paper | Self::Attestation => Ok(()),
+            Self::Fleet => fleet::prepare(bench),
             Self::Hosts => hosts::prepare(bench),
             Self::Scaling => Peer::Lurkt.prepare(bench),
             Self::Link => {
@@ -64,6 +68,7 @@ impl Section {
             Self::Scaling => scaling::run(bench),
             Self::Link => link::run(bench),
             Self::Attestation => attestation::run(bench),
+            Self::Fleet => fleet::run(bench),
         }
     }
 }

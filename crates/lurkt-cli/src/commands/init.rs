@@ -37,7 +37,7 @@ pub(crate) struct Init {
     )]
     private_key_file: PathBuf,
     #[command(flatten)]
-    placement: Placement,
+    pub(super) placement: Placement,
     #[command(flatten)]
     tpm: TpmChoice,
 }
@@ -63,18 +63,7 @@ impl Init {
             Option<PublicKey>,
         ) -> std::result::Result<PublicKey, lurkt_server::Error>,
     ) -> Result<Made> {
-        let protect = match (
-            folder.options(&self.placement)?.protect,
-            self.tpm.protect(None)?,
-        ) {
-            (protect, None) | (Protect::Nothing, Some(protect)) => protect,
-            (other, Some(_)) => {
-                return Err(Exit::Usage.because(format!(
-                    "the state cannot be both {} and sealed to a TPM; leave one out",
-                    other.sealing()
-                )));
-            }
-        };
+        let protect = self.protect(folder)?;
         let identity = new_identity()?;
         let (key, out, addresses, private) = match self.operator_key.zip(self.out) {
             Some((_, out)) if out.symlink_metadata().is_ok() => {
@@ -114,6 +103,20 @@ impl Init {
         })
     }
 
+    /// What is to seal the new state.
+    pub(super) fn protect(&self, folder: &Folder) -> Result<Protect> {
+        match (
+            folder.options(&self.placement)?.protect,
+            self.tpm.clone().protect(None)?,
+        ) {
+            (protect, None) | (Protect::Nothing, Some(protect)) => Ok(protect),
+            (other, Some(_)) => Err(Exit::Usage.because(format!(
+                "the state cannot be both {} and sealed to a TPM; leave one out",
+                other.sealing()
+            ))),
+        }
+    }
+
     pub(super) fn has_flags(&self) -> bool {
         self.operator_key.is_some()
             || self.placement != Placement::default()
@@ -142,7 +145,7 @@ impl Made {
 }
 
 /// The flags that seal a state to a TPM.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub(super) struct TpmChoice {
     /// Seal the state to the TPM at device:PATH or swtpm:host=HOST,port=PORT [default: the state's, at first device:/dev/tpmrm0]
     #[arg(long, value_name = "TCTI")]

@@ -158,7 +158,7 @@ impl Key {
                     ));
                     data["pkcs11"] = uri.into();
                 }
-                output.show(&data, lines)
+                crate::fleet::confirm(&client, output, data, lines)
             }
         }
     }

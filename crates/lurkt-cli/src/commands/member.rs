@@ -10,6 +10,7 @@ use crate::{
     client::Client,
     enrol::Enrolment,
     error::{Error, Exit, Result},
+    fleet,
     output::Output,
 };
 
@@ -46,7 +47,8 @@ pub(super) fn revoke(client: &Client, output: Output, name: &str, admin: bool) -
     find(client, name, admin)?;
     let revoked = client.admin(Admin::Revoke { tenant: None, name });
     revoked.map_err(|error| revocation_failed(client, error).about(name))?;
-    output.show(&json!({ "revoked": name }), [format!("Revoked {name}.")])
+    let line = format!("Revoked {name}.");
+    fleet::confirm(client, output, json!({ "revoked": name }), vec![line])
 }
 
 /// Says how far a revocation got that could not be stored.

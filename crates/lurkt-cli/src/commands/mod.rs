@@ -9,8 +9,10 @@ mod backup;
 mod check;
 mod engine;
 mod init;
+mod join;
 mod key;
 mod member;
+mod replica;
 mod reseal;
 mod rules;
 mod serve;
@@ -35,12 +37,18 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Make a new state folder
-    Init(init::Init),
+    /// Make a new state folder, or a replica's
+    #[group(skip)]
+    Init {
+        #[command(flatten)]
+        init: init::Init,
+        #[command(flatten)]
+        join: Box<join::Join>,
+    },
     /// Change what seals a state folder
     Reseal(reseal::Reseal),
     /// Run the Service
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Manage private keys, which leave only in an encrypted backup
     #[command(subcommand)]
     Key(key::Key),
@@ -59,6 +67,9 @@ pub(crate) enum Command {
     /// Take signed time from Roughtime servers
     #[command(subcommand)]
     Time(time::Time),
+    /// Manage the Services that share this state through a store
+    #[command(subcommand)]
+    Replica(replica::Replica),
     /// Check a key's receipts, or recover its handshakes' secrets
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -94,7 +105,10 @@ impl Command {
             ));
         }
         match self {
-            Self::Init(command) => command.run(global),
+            Self::Init { init, join } => match join.join {
+                Some(service) => join.run(service, init, global),
+                None => init.run(global),
+            },
             Self::Reseal(command) => command.run(global),
             Self::Serve(command) => command.run(global),
             Self::Key(command) => command.run(global),
@@ -103,6 +117,7 @@ impl Command {
             Self::Admin(command) => command.run(global),
             Self::Tenant(command) => command.run(global),
             Self::Time(command) => command.run(global),
+            Self::Replica(command) => command.run(global),
             Self::Audit(command) => command.run(global),
             Self::Backup(command) => command.run(global),
             Self::Status => status::run(global),
@@ -127,7 +142,7 @@ impl Command {
     fn meets_no_evidence(&self) -> bool {
         matches!(
             self,
-            Self::Init(_)
+            Self::Init { .. }
                 | Self::Reseal(_)
                 | Self::Serve(_)
                 | Self::Backup(backup::Backup::Verify(_))

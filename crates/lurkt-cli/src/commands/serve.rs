@@ -25,6 +25,7 @@ use crate::{
     folder::{Folder, HANDOVER, Patience},
     host::Placement,
     output::Output,
+    store::{Remembered, StoreChoice},
     tokens::TokenFlags,
 };
 
@@ -46,6 +47,8 @@ pub(crate) struct Serve {
     /// Where to serve /metrics and /health, or off [default: 127.0.0.1:9743, or else a free port]
     #[arg(long, value_name = "ADDR")]
     metrics: Option<Metrics>,
+    #[command(flatten)]
+    store: StoreChoice,
     /// A TOML file of settings, which flags override
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -62,7 +65,7 @@ impl Serve {
         folder.passphrase_file = folder
             .passphrase_file
             .or(config.state_passphrase_file.clone());
-        folder.meta()?;
+        let store = (self.store.or(config.store.clone())).store(folder.meta()?.store())?;
 
         let mut listen = [self.listen, config.listen.clone()].into_iter();
         let listen = listen.find(|listen| !listen.is_empty()).ok_or_else(|| {
@@ -83,8 +86,9 @@ impl Serve {
         let base = folder.reopening(&placement)?;
         let options = Options {
             listen,
-            settings: config.settings(),
             tokens: Tokens::new(&tokens)?,
+            settings: config.settings(store.is_some()),
+            store,
             workers: config.workers().unwrap_or(base.workers),
             metrics: metrics.map_or(Some(DEFAULT_METRICS), |metrics| metrics.0),
             attest: attest.as_ref().map(RootName::root),
@@ -156,6 +160,9 @@ fn announce(output: Output, folder: &Folder, server: &Server, attest: Option<&Ro
         .iter()
         .map(|address| format!("Listening: {address}"))
         .collect();
+    let meta = folder.meta()?;
+    let store = meta.store().map(Remembered::of);
+    lines.extend(store.as_ref().map(Remembered::line));
     lines.extend([
         metrics.map_or("Metrics: off".to_owned(), |address| {
             format!("Metrics: http://{address}/metrics")
@@ -164,7 +171,7 @@ fn announce(output: Output, folder: &Folder, server: &Server, attest: Option<&Ro
         format!("Attestation: {}", attest.as_deref().unwrap_or("off")),
         format!("Key protection: {protection}"),
     ]);
-    let data = json!({ "listen": listen, "metrics": metrics, "at_rest": at_rest, "attest": attest, "protection": protection });
+    let data = json!({ "listen": listen, "metrics": metrics, "at_rest": at_rest, "attest": attest, "protection": protection, "store": store });
     output.show(&data, lines)
 }
 

@@ -4,8 +4,10 @@ use lurkt::link::format_key;
 use lurkt_proto::CallError;
 use serde::Serialize;
 
-use super::{backup, key, member};
-use crate::{args::Global, claims::Shown, client::Client, error::Result, folder::Folder};
+use super::{backup, key, member, replica::Summary};
+use crate::{
+    args::Global, claims::Shown, client::Client, error::Result, folder::Folder, store::Remembered,
+};
 
 pub(super) fn run(global: &Global) -> Result {
     let (mut report, mut can_ask) = (
@@ -20,6 +22,7 @@ pub(super) fn run(global: &Global) -> Result {
         report.service_key = format_key(folder.meta()?.service);
         report.state = Some(folder.path.display().to_string());
         report.at_rest = Some(folder.at_rest()?);
+        report.store = folder.meta()?.store().map(Remembered::of);
         let probe = async {
             folder
                 .connect(&folder.turn().await?)
@@ -45,6 +48,7 @@ struct Report {
     service_key: String,
     state: Option<String>,
     at_rest: Option<String>,
+    store: Option<Remembered>,
     #[serde(flatten)]
     live: Option<Live>,
 }
@@ -63,6 +67,7 @@ impl Report {
         if let (Some(state), Some(at_rest)) = (&self.state, &self.at_rest) {
             lines.push(format!("State: {state}, {at_rest}"));
         }
+        lines.extend(self.store.as_ref().map(Remembered::line));
         if let Some(live) = &self.live {
             lines.extend([
                 format!("Key protection, as its host reports: {}", live.protection),
@@ -82,6 +87,7 @@ impl Report {
                     .iter()
                     .map(|end| format!("Next expiry: {end}")),
             );
+            lines.extend(live.fleet.iter().flat_map(Summary::lines));
         }
         lines
     }
@@ -98,6 +104,7 @@ struct Live {
     engines: usize,
     recovery_key: Option<String>,
     next_expiry: Option<String>,
+    fleet: Option<Summary>,
 }
 
 impl Live {
@@ -116,6 +123,7 @@ impl Live {
                 .filter_map(key::leaf)
                 .map(|leaf| leaf.expires())
                 .min(),
+            fleet: Summary::fetch(client)?,
         })
     }
 }

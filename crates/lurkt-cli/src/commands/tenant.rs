@@ -15,6 +15,7 @@ use crate::{
     client::Client,
     enrol::Enrolment,
     error::{Exit, Result},
+    fleet,
 };
 
 #[derive(Subcommand)]
@@ -69,7 +70,7 @@ impl Tenant {
             Self::Revoke { name } => {
                 revoke(client, &name).map_err(|error| error.about(format!("tenant {name}")))?;
                 let line = format!("Revoked every administrator and Engine of {name}.");
-                output.show(&json!({ "revoked": name }), [line])
+                fleet::confirm(client, output, json!({ "revoked": name }), vec![line])
             }
         }
     }

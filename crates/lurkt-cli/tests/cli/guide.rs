@@ -1,18 +1,18 @@
 //! Runs the `sh` blocks of the guides, in order.
 //!
-//! Ports become free ones, `file_server` is an Engine in this process, `swtpm` is started by the
-//! test kit, and `certbot` is a stand-in.
+//! Ports become free ones, `file_server` is an Engine in this process, `swtpm` and `etcd` are
+//! started by the test kit, and `certbot` is a stand-in.
 
 use std::{
     collections::HashMap,
     env, fs,
     os::unix::fs::PermissionsExt,
     path::Path,
-    process::{Command, Output},
+    process::{Child, Command, Output},
 };
 
 use lurkt::attest::{Attester, RootName, load_policy};
-use lurkt_testkit::Swtpm;
+use lurkt_testkit::{Swtpm, etcd::Etcd};
 
 use crate::support::{Authority, Engine, LURKT, Serving, Site, eventually, text};
 
@@ -36,6 +36,16 @@ fn the_attestation_guide_works() {
 }
 
 #[test]
+#[cfg(feature = "etcd")]
+#[ignore = "needs etcd"]
+fn the_fleet_guide_works() {
+    Reader::read("fleet.md").assert_refusals(&[(4, "no other replica"), (1, "handshake failed")]);
+    let site = Site::empty();
+    site.write("lurkt.toml", blocks("fleet.md", "toml"));
+    site.ok("config check lurkt.toml");
+}
+
+#[test]
 fn the_policy_in_the_attestation_guide_loads() {
     let site = Site::empty();
     site.write("policy.toml", blocks("attestation.md", "toml"));
@@ -56,6 +66,9 @@ struct Reader {
     engines: Vec<Engine>,
     services: Vec<Serving>,
     tpm: Option<Swtpm>,
+    etcd: Option<Etcd>,
+    /// `lurkt init --join`, in the background.
+    applicant: Option<Applicant>,
     site: Site,
     authority: Authority,
     exports: String,
@@ -92,12 +105,19 @@ impl Reader {
     fn new() -> Self {
         let (site, authority) = (Site::empty(), Authority::new());
         site.write("roots.pem", authority.pem());
+        let key = rcgen::KeyPair::generate().unwrap();
+        let names = rcgen::CertificateParams::new(["example.com".into()]).unwrap();
+        let request = names.serialize_request(&key).unwrap().pem().unwrap();
+        site.write("site.key", key.serialize_pem());
+        site.write("site.pem", authority.sign(&request, FIRST_YEAR));
         site.write("certbot", "#!/bin/sh\necho \"$@\" > certbot.args\n");
         fs::set_permissions(site.path("certbot"), fs::Permissions::from_mode(0o700)).unwrap();
         Self {
             engines: Vec::new(),
             services: Vec::new(),
             tpm: None,
+            etcd: None,
+            applicant: None,
             site,
             authority,
             exports: String::new(),
@@ -112,7 +132,17 @@ impl Reader {
     fn follow(&mut self, line: &str) {
         if line.starts_with("export ") {
             let tcti = self.tpm.as_ref().map(Swtpm::tcti).unwrap_or_default();
+            let store = self.etcd.as_ref().map(|etcd| etcd.url("lurkt"));
+            let line = line.replace(GUIDES_STORE, &store.unwrap_or_default());
             self.exports += &format!("{line}\n").replace(GUIDES_TPM, &tcti);
+        } else if line.starts_with("etcd ") {
+            self.etcd = Some(Etcd::start(1));
+        } else if let Some(line) = line.strip_suffix(" &").filter(|it| it.contains("--join")) {
+            self.applicant = Some(Applicant(
+                self.shell(&format!("exec {line}")).spawn().unwrap(),
+            ));
+        } else if line.starts_with("wait ") {
+            assert!(self.applicant.take().unwrap().0.wait().unwrap().success());
         } else if line.starts_with("swtpm ") {
             self.tpm = Some(Swtpm::start());
         } else if line.starts_with("sleep ") {
@@ -129,6 +159,8 @@ impl Reader {
                 eventually(|| !self.run(line).status.success());
             }
             self.refusals.push(self.run(line));
+        } else if std::mem::take(&mut self.waiting) {
+            eventually(|| self.run(line).status.success());
         } else {
             let output = self.run(line);
             assert!(output.status.success(), "{}", text(&output.stderr));
@@ -206,6 +238,16 @@ impl Reader {
     }
 }
 
+/// It is killed when this is dropped.
+struct Applicant(Child);
+
+impl Drop for Applicant {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 fn value<'a>(line: &'a str, flag: &str) -> &'a str {
     let mut words = line.split_whitespace().skip_while(|word| *word != flag);
     words
@@ -215,3 +257,4 @@ fn value<'a>(line: &'a str, flag: &str) -> &'a str {
 
 const FIRST_YEAR: i32 = 2100;
 const GUIDES_TPM: &str = "swtpm:host=127.0.0.1,port=2321";
+const GUIDES_STORE: &str = "etcd://127.0.0.1:2379/lurkt";

@@ -8,6 +8,8 @@ mod backup;
 mod check;
 mod config;
 mod durability;
+#[cfg(feature = "etcd")]
+mod fleet;
 mod guide;
 mod keys;
 mod members;

@@ -34,8 +34,8 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-/// An Engine that has served one request. Unpinned, it has two runtime threads.
-fn engine(
+/// An Engine that has served one request. It has a runtime thread for each CPU, up to two.
+pub(super) fn engine(
     bench: &Bench,
     state: &State,
     services: &[SocketAddr],
@@ -45,9 +45,8 @@ fn engine(
     let server = Server::start(placement, |address, folder| {
         let mut command = file_server(bench, Program::FILE_SERVER, address, folder)?;
         command.arg("--service").arg(credential.path());
-        if placement == Placement::Unpinned {
-            command.env("TOKIO_WORKER_THREADS", "2");
-        }
+        let threads = placement.server()?.count().min(2);
+        command.env("TOKIO_WORKER_THREADS", threads.to_string());
         Ok(command)
     })?;
     Load::new(server.address, Workload::P256, 1)?;

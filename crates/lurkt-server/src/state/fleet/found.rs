@@ -126,7 +126,7 @@ async fn withdraw(etcd: &Etcd, head: Head) -> Result<(), Error> {
 
 /// The head of the fleet that the folder has begun to found.
 const FOUNDING: &str = "founding";
-const TAKEN: &str = "it already holds a fleet, and this folder is not one of its replicas; join it in a new folder with `lurkt replica join`, or choose another prefix";
+const TAKEN: &str = "it already holds a fleet, and this folder is not one of its replicas; join it in a new folder with `lurkt init --join`, or choose another prefix";
 /// etcd's defaults allow 128 operations and 1.5 MiB in a request.
 const BATCH_RECORDS: usize = 100;
 const BATCH_BYTES: usize = 1 << 20;
