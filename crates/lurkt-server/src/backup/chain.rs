@@ -2,6 +2,9 @@
 //!
 //! Anyone can put a new checksum on a file. What cannot be forged is inside the parcels: each says
 //! where it starts and where its owner's next one does.
+//!
+//! A tenant can write anything in a parcel for its own key, even another owner's name. But each
+//! key that is given opens a parcel, and all of that owner's must then be for the same key.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -64,6 +67,8 @@ impl Backup {
         let mut reader = Reader {
             keys,
             used: vec![false; keys.len()],
+            maker: None,
+            owners: BTreeMap::new(),
             expected: BTreeMap::new(),
             backup: None,
         };
@@ -110,6 +115,10 @@ impl Tenant {
 struct Reader<'a> {
     keys: &'a [RecoveryKey],
     used: Vec<bool>,
+    /// The owner of each page's first parcel.
+    maker: Option<String>,
+    /// The place in `keys` of each owner's.
+    owners: BTreeMap<String, usize>,
     /// Where the next page of each owner starts, if it has another.
     expected: BTreeMap<String, Option<Cursor>>,
     backup: Option<Backup>,
@@ -123,7 +132,12 @@ impl Reader<'_> {
             page.tenants.and_then(|it| self.open(it)),
         );
         let (own, inner) = (self.follow(&own)?, self.follow(&inner)?);
+        // Anywhere else, an operator's parcel would vouch for no tenant's.
+        let misplaced = inner.as_ref().is_some_and(|it| it.owner == OPERATOR_TENANT);
+        check(!misplaced, FOREIGN)?;
         if let Some(own) = &own {
+            let maker = self.maker.get_or_insert_with(|| own.owner.into());
+            check(maker == own.owner, MIXED)?;
             let enclosed = own.enclosed == page.tenants.map(sha256);
             check(enclosed, "a tenant's part is not the one that was made")?;
         }
@@ -139,20 +153,27 @@ impl Reader<'_> {
         self.keep(contents, reach).map(|()| opened)
     }
 
-    fn open(&mut self, parcel: &[u8]) -> Option<Buffer> {
-        let mut keys = self.keys.iter().zip(&mut self.used);
-        keys.find_map(|(key, used)| key.open(parcel).inspect(|_| *used = true))
+    /// Gives the place of the key too.
+    fn open(&mut self, parcel: &[u8]) -> Option<(usize, Buffer)> {
+        let mut keys = self.keys.iter().enumerate();
+        let opened = keys.find_map(|(place, key)| Some((place, key.open(parcel)?)));
+        opened.inspect(|(place, _)| self.used[*place] = true)
     }
 
     /// Takes a parcel that has opened as the next of its owner's.
-    fn follow<'b>(&mut self, opened: &'b Option<Buffer>) -> Result<Option<Contents<'b>>, Error> {
-        let Some(opened) = opened else {
+    fn follow<'b>(
+        &mut self,
+        opened: &'b Option<(usize, Buffer)>,
+    ) -> Result<Option<Contents<'b>>, Error> {
+        let Some((key, opened)) = opened else {
             return Ok(None);
         };
         if let Some(&version) = opened.first().filter(|it| **it > Change::VERSION) {
             return Err(Error::Newer(version.into()));
         }
         let contents: Contents<'_> = frame::decode(opened).map_err(|_| UNREADABLE)?;
+        let owners_key = self.owners.entry(contents.owner.into()).or_insert(*key);
+        check(owners_key == key, FOREIGN)?;
         let in_order = match (self.expected).insert(contents.owner.into(), contents.next.clone()) {
             None => contents.first,
             Some(expected) => !contents.first && expected.as_ref() == Some(&contents.from),
@@ -167,7 +188,7 @@ impl Reader<'_> {
             state: contents.state,
         });
         let same = (backup.service, backup.state) == (contents.service, contents.state);
-        check(same, "its pages are from different backups")?;
+        check(same, MIXED)?;
         // A tenant can write any page for its own key, so such a page speaks for it alone.
         if contents.owner != OPERATOR_TENANT {
             let alone = contents.owner == contents.from.tenant && contents.identity.is_none();
@@ -188,6 +209,8 @@ impl Reader<'_> {
             omitted: Vec::new(),
             changes: Vec::new(),
         });
+        // Nobody adds to what a tenant's own key has opened.
+        check(tenant.reach == reach, FOREIGN)?;
         tenant.omitted.extend(contents.omitted);
         for change in contents.changes {
             let change = Change::upgrade(contents.version, change).ok_or(UNREADABLE)?;
@@ -204,4 +227,5 @@ fn check(holds: bool, fault: &'static str) -> Result<(), Error> {
 }
 
 const UNREADABLE: Error = Error::Damaged("a page does not decode");
+const MIXED: &str = "its pages are from different backups";
 const FOREIGN: &str = "a tenant's page holds what is not that tenant's";

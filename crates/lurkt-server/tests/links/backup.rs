@@ -205,17 +205,13 @@ fn pages_that_are_cut_reordered_mixed_or_forged_are_refused() {
         .open(pages[place].tenants.as_ref().unwrap())
         .unwrap();
     let forge = |changes: Vec<&[u8]>, keys: &[RecoveryKey]| {
-        let (mut encoded, to) = (Default::default(), keys.last().unwrap().public());
         let contents = Contents {
             changes,
             ..frame::decode(&inner).unwrap()
         };
-        frame::encode(&mut encoded, &contents);
-        let crypto = lurkt_crypto::Backend::aws_lc_rs();
-        let parcel = lurkt_crypto::parcel::seal(&crypto, &to.share, &to.context(), encoded);
         let forged = Page {
             own: pages[place].own.clone(),
-            tenants: Some(parcel.unwrap().into()),
+            tenants: Some(seal(&contents, keys.last().unwrap()).into()),
             state: contents.state,
             next: None,
             omitted: Vec::new(),
@@ -231,6 +227,69 @@ fn pages_that_are_cut_reordered_mixed_or_forged_are_refused() {
         forge(vec![&foreign], &keys[1..]),
         Err(Error::Damaged(_))
     ));
+}
+
+#[test]
+fn a_tenants_key_speaks_for_nobody_else_whatever_owner_its_page_names() {
+    let rig = Rig::new(TestHost::InProcess);
+    let (mut admin, mut boss) = (rig.admin(), rig.connect(&rig.add_tenant("acme")));
+    let mut other = rig.connect(&rig.add_tenant("zeta"));
+    let keys = [keygen(&mut admin), keygen(&mut boss), keygen(&mut other)];
+    let (all, zetas) = (pages(&mut admin), pages(&mut other));
+    let inner = |key: &RecoveryKey| {
+        let mut parcels = all.iter().filter_map(|page| page.tenants.as_ref());
+        &parcels.find(|it| key.open(it).is_some()).unwrap()[..]
+    };
+    let known = keys[1].open(inner(&keys[1])).unwrap();
+    let start = |tenant: &str| Cursor {
+        tenant: tenant.into(),
+        after: None,
+    };
+    // A parcel for the key of `acme`, which takes only that key and the tenants' names.
+    let forge = |owner, from, first, next, enclosed| {
+        let contents = Contents {
+            owner,
+            first,
+            from,
+            next,
+            enclosed,
+            changes: Vec::new(),
+            ..frame::decode(&known).unwrap()
+        };
+        seal(&contents, &keys[1])
+    };
+    let opens = |parcels: &[(&[u8], Option<&[u8]>)], keys| {
+        let pages = Vec::from_iter(parcels.iter().map(|(own, tenants)| Page {
+            own: own.to_vec().into(),
+            tenants: tenants.map(|it| it.to_vec().into()),
+            state: all[0].state,
+            next: None,
+            omitted: Vec::new(),
+        }));
+        match Backup::open(&file(&pages), keys) {
+            Err(Error::Damaged(_)) => false,
+            opened => opened.map(|_| true).unwrap(),
+        }
+    };
+    let [a, b, c] = [0, 1, 2].map(|i| (&all[i].own[..], all[i].tenants.as_ref().map(|it| &it[..])));
+    assert!(opens(&[a, b, c], &keys[..2]));
+
+    let second = all[0].next.clone().unwrap();
+    let as_operator = forge("default", second, false, None, None);
+    let as_tenant = forge("new", start("new"), true, None, None);
+    let moved = [a.0, b.0, c.0, &as_tenant].map(|it| (&[0][..], Some(it)));
+    let about_zeta = forge("default", start("zeta"), true, None, None);
+    let (next, zeta) = (Some(start("zeta")), inner(&keys[2]));
+    let before = forge("default", start("zeta"), true, next, None);
+    let around = forge("default", start("zeta"), false, None, Some(sha256(zeta)));
+    let outcomes = [
+        opens(&[a, (&as_operator, None)], &keys[..2]),
+        opens(&[a, b, c, (&as_tenant, None)], &keys[..2]),
+        opens(&moved, &keys[..2]),
+        opens(&[(&zetas[0].own, None), (&about_zeta, None)], &keys[1..]),
+        opens(&[(&before, None), (&around, Some(zeta))], &keys[1..]),
+    ];
+    assert_eq!(outcomes, [false; 5]);
 }
 
 #[test]
@@ -352,6 +411,13 @@ fn file<'a>(pages: impl IntoIterator<Item = &'a Page>) -> Vec<u8> {
     let mut writer = Writer::default();
     pages.into_iter().for_each(|it| writer.push(it).unwrap());
     writer.finish()
+}
+
+fn seal(contents: &Contents<'_>, key: &RecoveryKey) -> Vec<u8> {
+    let (mut encoded, to) = (Default::default(), key.public());
+    frame::encode(&mut encoded, contents);
+    let crypto = lurkt_crypto::Backend::aws_lc_rs();
+    lurkt_crypto::parcel::seal(&crypto, &to.share, &to.context(), encoded).unwrap()
 }
 
 fn restore(admin: &mut Link<'_>, change: &Change<'_>) -> Answer {
