@@ -10,10 +10,16 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpStream, sync::OwnedSemaphorePermit, task::JoinSet, time::timeout};
+use tokio::{
+    net::TcpStream,
+    sync::OwnedSemaphorePermit,
+    task::{JoinSet, spawn_blocking},
+    time::timeout,
+};
 
 use crate::{
     body::{self, Body},
+    cache::{Key, name_of},
     connection::BUFFER,
     edge::Edge,
     sites::Backend,
@@ -49,7 +55,7 @@ async fn answer(
     }
     let target = request.uri().path_and_query().map_or("", |it| it.as_str());
     Ok(match (request.method().as_str(), request.uri().path()) {
-        ("PURGE", _) if local => purge(edge, target),
+        ("PURGE", _) if local => purge(edge, target).await,
         ("PURGE", _) => body::text(
             StatusCode::FORBIDDEN,
             "purge from this machine's loopback\n",
@@ -86,26 +92,26 @@ async fn health(edge: &Edge) -> Response<Body> {
 }
 
 /// `target` is `/HOST/PATH`, and may end in `*`.
-fn purge(edge: &Edge, target: &str) -> Response<Body> {
+async fn purge(edge: &Edge, target: &str) -> Response<Body> {
     let rest = target.strip_prefix('/').unwrap_or_default();
     let rest = rest.strip_prefix("https://").unwrap_or(rest);
-    let Some((host, path)) = rest.find('/').map(|slash| rest.split_at(slash)) else {
+    let parts = rest.find('/').map(|slash| rest.split_at(slash));
+    let Some((host, path)) = parts.filter(|(host, _)| !host.is_empty() && !host.contains('*'))
+    else {
         return body::text(StatusCode::BAD_REQUEST, USAGE);
     };
-    let (sites, name) = (
-        edge.sites.load(),
-        crate::cache::name_of(host).to_ascii_lowercase(),
-    );
-    let Some(Backend::Http(http)) = sites.find(&name).map(|site| &site.backend) else {
-        return body::text(StatusCode::NOT_FOUND, "no HTTP site has that name\n");
+    let (name, path) = (name_of(host).to_ascii_lowercase(), path.to_owned());
+    let cache = match edge.sites.load().find(&name).map(|site| &site.backend) {
+        Some(Backend::Http(http)) => http.cache.clone(),
+        _ => return body::text(StatusCode::NOT_FOUND, "no HTTP site has that name\n"),
     };
-    let count = http
-        .cache
-        .as_ref()
-        .map_or(0, |cache| match path.strip_suffix('*') {
-            Some(start) => cache.purge(&name, |own| own.starts_with(start)),
-            None => cache.purge(&name, |own| own == path),
-        });
+    let matches = move |key: &Key| {
+        let (own, target) = key.parts();
+        own == name && (path.strip_suffix('*')).map_or(target == path, |it| target.starts_with(it))
+    };
+    let Ok(count) = spawn_blocking(|| cache.map_or(0, |cache| cache.purge(matches))).await else {
+        return body::status(StatusCode::INTERNAL_SERVER_ERROR);
+    };
     tracing::info!(url = rest, count, "purged");
     body::text(StatusCode::OK, format!("purged {count}\n"))
 }

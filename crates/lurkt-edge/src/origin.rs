@@ -44,6 +44,10 @@ pub(crate) struct Route {
 #[derive(Clone)]
 pub(crate) struct Origin(Arc<(Route, Client<HttpsConnector<HttpConnector>, Body>)>);
 
+/// Marks a response whose body ends when its connection does, so that a cut would not show.
+#[derive(Clone)]
+pub(crate) struct Unframed;
+
 impl Origin {
     pub(crate) fn timeout(&self) -> Duration {
         self.0.0.timeout
@@ -99,7 +103,12 @@ impl Origin {
             return Err(StatusCode::BAD_GATEWAY);
         }
         drop(codings);
+        let framed = headers.contains_key(hyper::header::TRANSFER_ENCODING)
+            || headers.contains_key(hyper::header::CONTENT_LENGTH);
         forward::remove_hop_by_hop(headers);
+        if !framed && !response.body().is_end_stream() {
+            response.extensions_mut().insert(Unframed);
+        }
         *response.version_mut() = Version::HTTP_11;
         Ok(response.map(|body| match body.is_end_stream() {
             true => body::empty(),

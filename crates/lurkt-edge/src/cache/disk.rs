@@ -7,17 +7,23 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
+    ops::Range,
     os::unix::fs::{DirBuilderExt, FileExt},
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use anyhow::Context;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, MAX_TAG_LEN, Nonce, UnboundKey};
-use tempfile::TempPath;
+use bytes::Bytes;
+use tokio::runtime::Handle;
 use zeroize::Zeroizing;
 
 use super::meter::Lease;
+use crate::lock;
 
 /// A folder of such files, locked by this process.
 pub(crate) struct Folder {
@@ -52,59 +58,83 @@ impl Folder {
     }
 }
 
-/// A whole body on the disk. Its file goes when this does.
+/// A body on the disk, or as much of one as has been written. Its file goes when the last does.
+#[derive(Clone)]
 pub(super) struct Sealed {
-    /// No other has it.
-    pub(super) id: u64,
-    pub(super) len: u64,
-    path: TempPath,
+    file: Arc<SealedFile>,
+    len: u64,
+}
+
+struct SealedFile {
+    id: u64,
+    path: PathBuf,
     key: Zeroizing<[u8; 32]>,
-    lease: Lease,
+    lease: Arc<Mutex<Lease>>,
 }
 
 impl Sealed {
-    pub(super) fn open(&self) -> io::Result<Reader> {
-        Ok(Reader {
-            file: File::open(&self.path)?,
-            cipher: cipher(&self.key)?,
-            left: self.len,
-            block: 0,
-        })
-    }
-}
-
-pub(super) struct Reader {
-    file: File,
-    cipher: LessSafeKey,
-    left: u64,
-    block: u64,
-}
-
-impl Reader {
-    pub(super) fn is_done(&self) -> bool {
-        self.left == 0
+    /// No other file has it.
+    pub(super) fn id(&self) -> u64 {
+        self.file.id
     }
 
-    /// The next block, once it is known to be what was written.
-    pub(super) fn next(&mut self) -> io::Result<Vec<u8>> {
-        let len = self.left.min(BLOCK as u64) as usize;
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// The room that it takes, with its tags, in a file system's usual blocks.
+    pub(super) fn size(&self) -> u64 {
+        let tags = self.len.div_ceil(BLOCK as u64) * MAX_TAG_LEN as u64;
+        (self.len + tags).next_multiple_of(4096)
+    }
+
+    /// What one block has of the start of `part`. The file is not kept open for a slow client.
+    pub(super) fn read(&self, part: Range<u64>) -> io::Result<Bytes> {
+        let number = part.start / BLOCK as u64;
+        let block = Bytes::from(self.block(&File::open(&self.file.path)?, number)?);
+        let start = number * BLOCK as u64;
+        let end = (part.end - start).min(block.len() as u64);
+        Ok(block.slice((part.start - start) as usize..end as usize))
+    }
+
+    pub(super) fn read_all(&self) -> io::Result<Vec<u8>> {
+        let file = File::open(&self.file.path)?;
+        let mut all = Vec::with_capacity(self.len as usize);
+        for number in 0..self.len.div_ceil(BLOCK as u64) {
+            all.extend(self.block(&file, number)?);
+        }
+        Ok(all)
+    }
+
+    /// A block, once it is known to be what was written.
+    fn block(&self, file: &File, number: u64) -> io::Result<Vec<u8>> {
+        let len = (self.len - number * BLOCK as u64).min(BLOCK as u64) as usize;
         let mut bytes = vec![0; len + MAX_TAG_LEN];
-        (self.file).read_exact_at(&mut bytes, self.block * (BLOCK + MAX_TAG_LEN) as u64)?;
-        let opened = (self.cipher).open_in_place(nonce(self.block), Aad::empty(), &mut bytes);
+        file.read_exact_at(&mut bytes, number * (BLOCK + MAX_TAG_LEN) as u64)?;
+        let opened = cipher(&self.file.key)?.open_in_place(nonce(number), Aad::empty(), &mut bytes);
         opened.map_err(|_| io::Error::other("it has been changed"))?;
         bytes.truncate(len);
-        (self.left, self.block) = (self.left - len as u64, self.block + 1);
         Ok(bytes)
     }
 }
 
+impl Drop for SealedFile {
+    /// Files are evicted under the index's lock, which must not wait for the disk.
+    fn drop(&mut self) {
+        let (path, lease) = (std::mem::take(&mut self.path), self.lease.clone());
+        let remove = move || drop((fs::remove_file(path), lease));
+        match Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(remove)),
+            Err(_) => remove(),
+        }
+    }
+}
+
+/// The only one that seals with its file's key. A failure consumes it, so no nonce is used twice.
 pub(super) struct Writer {
     sealed: Sealed,
     file: File,
-    cipher: LessSafeKey,
-    /// Less than a block.
-    pending: Vec<u8>,
-    block: u64,
+    blocks: u64,
 }
 
 impl Writer {
@@ -114,53 +144,42 @@ impl Writer {
         aws_lc_rs::rand::fill(&mut *key).map_err(io::Error::other)?;
         let mut builder = tempfile::Builder::new();
         let file = (builder.prefix(PREFIX).rand_bytes(20)).tempfile_in(&folder.path)?;
-        let (file, path) = file.into_parts();
-        Ok(Self {
-            cipher: cipher(&key)?,
-            sealed: Sealed {
+        let (file, path) = file.keep()?;
+        let sealed = Sealed {
+            file: Arc::new(SealedFile {
                 id: IDS.fetch_add(1, Relaxed),
-                len: 0,
                 path,
                 key,
-                lease,
-            },
+                lease: Arc::new(Mutex::new(lease)),
+            }),
+            len: 0,
+        };
+        Ok(Self {
+            sealed,
             file,
-            pending: Vec::new(),
-            block: 0,
+            blocks: 0,
         })
     }
 
-    pub(super) fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+    /// `bytes` is whole blocks, unless it ends the body.
+    pub(super) fn append(mut self, bytes: &[u8]) -> io::Result<Self> {
         self.sealed.len += bytes.len() as u64;
-        let covered = self.sealed.lease.cover(self.sealed.len);
+        let covered = lock(&self.sealed.file.lease).cover(self.sealed.size());
         covered.ok_or(io::ErrorKind::QuotaExceeded)?;
-        while !bytes.is_empty() {
-            let part;
-            (part, bytes) = bytes.split_at(bytes.len().min(BLOCK - self.pending.len()));
-            self.pending.extend_from_slice(part);
-            if self.pending.len() == BLOCK {
-                self.seal()?;
-            }
+        let cipher = cipher(&self.sealed.file.key)?;
+        for block in bytes.chunks(BLOCK) {
+            let (nonce, mut block) = (nonce(self.blocks), block.to_vec());
+            self.blocks += 1;
+            let sealed = cipher.seal_in_place_append_tag(nonce, Aad::empty(), &mut block);
+            sealed.map_err(io::Error::other)?;
+            self.file.write_all(&block)?;
         }
-        Ok(())
+        Ok(self)
     }
 
-    /// An empty body has one block too.
-    pub(super) fn finish(mut self) -> io::Result<Sealed> {
-        if !self.pending.is_empty() || self.block == 0 {
-            self.seal()?;
-        }
-        Ok(self.sealed)
-    }
-
-    fn seal(&mut self) -> io::Result<()> {
-        let (nonce, block) = (nonce(self.block), &mut self.pending);
-        self.block += 1;
-        let sealed = (self.cipher).seal_in_place_append_tag(nonce, Aad::empty(), block);
-        sealed.map_err(io::Error::other)?;
-        self.file.write_all(block)?;
-        block.clear();
-        Ok(())
+    /// What has been written.
+    pub(super) fn sealed(&self) -> Sealed {
+        self.sealed.clone()
     }
 }
 
@@ -176,4 +195,4 @@ fn nonce(block: u64) -> Nonce {
 }
 
 const PREFIX: &str = "lurkt-edge-body.";
-const BLOCK: usize = 64 * 1024;
+pub(super) const BLOCK: usize = 64 * 1024;

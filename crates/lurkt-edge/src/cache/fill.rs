@@ -1,102 +1,132 @@
 //! Stores a response while its first client receives it.
+//!
+//! The body goes into a spool at the origin's pace, and the client reads the spool at its own. So a
+//! client that is slow, or leaves, does not hold up those who wait for the response.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{pin::pin, time::Duration};
 
 use http_body_util::BodyExt;
-use hyper::{HeaderMap, header::CONTENT_LENGTH};
-use tokio::sync::mpsc::Sender;
+use hyper::{HeaderMap, StatusCode, body::Frame, header::CONTENT_LENGTH};
+use tokio::sync::{OwnedSemaphorePermit, mpsc::Sender};
 
 use super::{
-    bodies::Spool,
+    bodies::Stored,
     index::{Entry, Flight},
     rules::Head,
+    spool::Spool,
 };
-use crate::body::{self, Body, Piece};
+use crate::body::{self, Body, BoxError, Piece};
 
 pub(super) struct Fill {
     pub(super) flight: Flight,
     pub(super) request: HeaderMap,
     pub(super) head: Head,
-    pub(super) spool: Spool,
-    /// Counts what waits for the client.
-    pub(super) backlog: super::meter::Lease,
+    pub(super) _seat: OwnedSemaphorePermit,
 }
 
 impl Fill {
-    /// The body for the client. The fill goes on if that client is slow or leaves, since others
-    /// may be waiting for it.
-    pub(super) fn start(self, origin: Body) -> Body {
+    /// The body for the client.
+    pub(super) fn start(self, origin: Body, spool: Spool) -> Body {
         let (client, body) = body::channel();
-        tokio::spawn(self.run(origin, client));
+        let mut transfer = Transfer {
+            origin,
+            spool,
+            client,
+            sent: 0,
+        };
+        tokio::spawn(async move {
+            let end = transfer.fill(&self.flight).await;
+            self.land(match end {
+                Ok(End::Whole) => transfer.spool.finish().await,
+                _ => None,
+            });
+            // If this fails, the client's body ends with an error.
+            transfer.finish(end?).await
+        });
         body
     }
 
-    async fn run(self, mut origin: Body, client: Sender<Piece>) {
-        let Self {
-            flight,
-            request,
-            mut head,
-            mut spool,
-            mut backlog,
-        } = self;
-        let (mut queue, mut queued) = (VecDeque::<Piece>::new(), 0);
-        let size = |piece: &Piece| match piece {
-            Some(Ok(frame)) => 128 + frame.data_ref().map_or(0, |data| data.len()),
-            _ => 0,
-        };
-        let stored = loop {
-            if client.is_closed() {
-                (queue, queued) = (VecDeque::new(), 0);
-            }
-            let ahead = queued < spool.lead() && backlog.cover(queued as u64).is_some();
-            tokio::select! {
-                biased;
-                Ok(permit) = client.reserve(), if !queue.is_empty() => {
-                    let piece = queue.pop_front().flatten();
-                    queued -= size(&piece);
-                    permit.send(piece);
-                }
-                piece = origin.frame(), if ahead || queue.is_empty() => {
-                    let data = match &piece {
-                        Some(Ok(frame)) => Some(frame.data_ref().cloned().unwrap_or_default()),
-                        _ => None,
-                    };
-                    let failed = matches!(piece, Some(Err(_)));
-                    queued += size(&piece);
-                    queue.push_back(piece);
-                    match data {
-                        Some(data) => match spool.add(data).await {
-                            Some(longer) => spool = longer,
-                            None => break None,
-                        },
-                        None if failed => break None,
-                        None => break spool.finish().await,
-                    }
-                }
-                else => {}
-            }
-        };
-        let entry = stored.map(|body| {
-            if head.status != hyper::StatusCode::NO_CONTENT {
+    fn land(self, body: Option<Stored>) {
+        let mut head = self.head;
+        let entry = body.map(|body| {
+            if head.status != StatusCode::NO_CONTENT {
                 head.headers.insert(CONTENT_LENGTH, body.len().into());
             }
-            Arc::new(Entry { head, body })
+            Entry { head, body }
         });
-        flight.land(&request, entry);
+        self.flight.land(&self.request, entry);
+    }
+}
 
-        // The rest goes at the client's pace.
+struct Transfer {
+    origin: Body,
+    spool: Spool,
+    client: Sender<Piece>,
+    /// How much of the spool the client has.
+    sent: u64,
+}
+
+/// Why no more goes into the spool.
+#[derive(PartialEq)]
+enum End {
+    Whole,
+    NoRoom,
+}
+
+impl Transfer {
+    async fn fill(&mut self, flight: &Flight) -> Result<End, BoxError> {
+        let (mut patience, mut slow) = (pin!(tokio::time::sleep(PATIENCE)), false);
         loop {
-            let piece = match queue.pop_front() {
-                Some(piece) => piece,
-                None => tokio::select! {
-                    piece = origin.frame() => piece,
-                    () = client.closed() => return,
+            // A client that has the last byte is to find the response stored.
+            let behind = self.sent < self.spool.len() && !self.spool.is_whole();
+            tokio::select! {
+                biased;
+                () = &mut patience, if !slow => {
+                    slow = true;
+                    flight.release();
+                }
+                () = self.client.closed(), if slow => return Err("nobody waits for it".into()),
+                Ok(permit) = self.client.reserve(), if behind => {
+                    let bytes = self.spool.read(self.sent).await?;
+                    self.sent += bytes.len() as u64;
+                    permit.send(Some(Ok(Frame::data(bytes))));
+                }
+                frame = self.origin.frame() => match frame {
+                    None => return Ok(End::Whole),
+                    Some(Err(error)) => return Err(error),
+                    Some(Ok(frame)) => {
+                        // Trailers are dropped (RFC 9111, 3.1).
+                        let bytes = frame.into_data().unwrap_or_default();
+                        if self.spool.add(&bytes).await.is_none() {
+                            return Ok(End::NoRoom);
+                        }
+                    }
                 },
-            };
-            let last = !matches!(piece, Some(Ok(_)));
-            if client.send(piece).await.is_err() || last {
-                return;
             }
         }
     }
+
+    /// Sends the rest at the client's pace.
+    async fn finish(mut self, end: End) -> Result<(), BoxError> {
+        let send = async |piece| (self.client.send(piece).await).map_err(|_| "the client has left");
+        while self.sent < self.spool.len() {
+            let bytes = self.spool.read(self.sent).await?;
+            self.sent += bytes.len() as u64;
+            send(Some(Ok(Frame::data(bytes)))).await?;
+        }
+        drop(self.spool);
+        while end == End::NoRoom {
+            tokio::select! {
+                () = self.client.closed() => break,
+                frame = self.origin.frame() => match frame {
+                    Some(frame) => send(Some(Ok(frame?))).await?,
+                    None => break,
+                },
+            }
+        }
+        Ok(send(None).await?)
+    }
 }
+
+/// For how long other requests wait for a body, which may be a stream that never ends.
+const PATIENCE: Duration = Duration::from_secs(5);

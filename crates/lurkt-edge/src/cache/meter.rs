@@ -8,18 +8,20 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
+/// It allows half as much again as the quota, so that a full cache can take in what evicts.
+#[derive(Default)]
 pub(super) struct Meter {
     used: AtomicU64,
-    limit: u64,
+    quota: AtomicU64,
 }
 
 impl Meter {
-    /// It allows half as much again as `quota`.
-    pub(super) fn new(quota: u64) -> Arc<Self> {
-        Arc::new(Self {
-            used: AtomicU64::new(0),
-            limit: quota + quota / 2,
-        })
+    pub(super) fn quota(&self) -> u64 {
+        self.quota.load(Relaxed)
+    }
+
+    pub(super) fn set_quota(&self, quota: u64) {
+        self.quota.store(quota, Relaxed);
     }
 
     pub(super) fn lease(self: &Arc<Self>) -> Lease {
@@ -39,9 +41,9 @@ pub(super) struct Lease {
 impl Lease {
     /// Makes it at least `bytes`, if there is room.
     pub(super) fn cover(&mut self, bytes: u64) -> Option<()> {
-        let (more, Meter { used, limit }) = (bytes.saturating_sub(self.bytes), &*self.meter);
-        let take = |used: u64| used.checked_add(more).filter(|used| used <= limit);
-        used.fetch_update(Relaxed, Relaxed, take).ok()?;
+        let (more, limit) = (bytes.saturating_sub(self.bytes), self.meter.quota() / 2 * 3);
+        let take = |used: u64| used.checked_add(more).filter(|used| *used <= limit);
+        self.meter.used.fetch_update(Relaxed, Relaxed, take).ok()?;
         self.bytes += more;
         Some(())
     }

@@ -1,13 +1,12 @@
 //! What may be stored, and for how long it may be used (RFC 9111).
 //!
-//! `http-cache-semantics` decides both. It is given only the fields that bear on that, in lower
-//! case, since it compares directives exactly. We are stricter than it is in three ways: nothing with
-//! `Set-Cookie` is stored, nothing stale is served, and a guess at freshness needs a request
-//! without cookies.
+//! `http-cache-semantics` decides both. It is given only the fields that bear on that, in a plain
+//! form, since it compares directives exactly and reads dates as mail does. We are stricter than it
+//! is: see [`is_private`], [`is_personal`] and [`selectors`]. Nothing stale is served.
 
 use std::time::{Duration, SystemTime};
 
-use headers::{Date, ETag, HeaderMapExt, IfModifiedSince, IfNoneMatch, LastModified};
+use headers::{Date, Expires, HeaderMapExt, LastModified};
 use http_cache_semantics::{CacheOptions, CachePolicy};
 use hyper::{
     HeaderMap, Request, Response, StatusCode,
@@ -20,14 +19,16 @@ use crate::forward::items;
 pub(super) struct Head {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
-    /// The fields that `Vary` names, with their values in the request that brought it.
-    selectors: Vec<(HeaderName, Vec<HeaderValue>)>,
+    selectors: Vec<Selector>,
     policy: CachePolicy,
     received: SystemTime,
     /// Its age then, and for how long it would stay fresh.
     age: Duration,
     life: Duration,
 }
+
+/// A field that a response depends on, with its values in the request that brought it.
+type Selector = (HeaderName, Vec<HeaderValue>);
 
 impl Head {
     /// The head, if a shared cache may store the response and could use it again.
@@ -40,41 +41,30 @@ impl Head {
         let mut response = Response::new(());
         *response.status_mut() = status;
         *response.headers_mut() = freshness(headers, received)?;
-        let options = CacheOptions {
-            cache_heuristic: if request.contains_key(header::COOKIE) {
-                0.0
-            } else {
-                0.1
-            },
-            immutable_min_time_to_live: Duration::ZERO,
-            ..CacheOptions::default()
+        let judge = |cache_heuristic| {
+            let options = CacheOptions {
+                cache_heuristic,
+                immutable_min_time_to_live: Duration::ZERO,
+                ..CacheOptions::default()
+            };
+            CachePolicy::new_options(&Request::new(()), &response, received, options)
         };
-        let policy = CachePolicy::new_options(&Request::new(()), &response, received, options);
-        let explicit = headers.contains_key(header::EXPIRES)
-            || ["max-age", "s-maxage"]
-                .iter()
-                .any(|it| has_directive(headers, it));
-        let life = match explicit {
-            true => policy.time_to_live(received),
-            false => policy.time_to_live(received).min(MAX_GUESS),
-        };
-        let validated = VALIDATORS
-            .iter()
-            .any(|(name, _)| headers.contains_key(name));
-        let personal = headers.contains_key(header::SET_COOKIE)
-            || (request.contains_key(header::COOKIE)
-                && !explicit
-                && !has_directive(headers, "public"));
-        if !policy.is_storable() || personal || (life.is_zero() && !validated) {
+        let mut policy = judge(0.0);
+        let mut life = policy.time_to_live(received);
+        if life.is_zero() {
+            // Without the origin's word, one user's response could be guessed fresh for the next,
+            // or be validated by a date that is the same for both.
+            if is_personal(request) && !has_directive(headers, "public") {
+                return None;
+            }
+            policy = judge(0.1);
+            let most = MAX_GUESS.saturating_sub(policy.age(received));
+            life = policy.time_to_live(received).min(most);
+        }
+        let validated = (VALIDATORS.iter()).any(|(name, _)| headers.contains_key(name));
+        if !policy.is_storable() || is_private(headers) || (life.is_zero() && !validated) {
             return None;
         }
-        let selector = |name: &[u8]| {
-            let name = HeaderName::from_bytes(name)
-                .ok()
-                .filter(|name| name != "*")?;
-            let values = request.get_all(&name).iter().map(detach).collect();
-            Some((name, values))
-        };
         let mut stored: HeaderMap = (headers.iter())
             .map(|(name, value)| (name.clone(), detach(value)))
             .collect();
@@ -84,9 +74,7 @@ impl Head {
         }
         Some(Self {
             status,
-            selectors: items(headers, &header::VARY)
-                .map(selector)
-                .collect::<Option<_>>()?,
+            selectors: selectors(request, headers)?,
             headers: stored,
             age: policy.age(received),
             policy,
@@ -101,7 +89,12 @@ impl Head {
             let tag = headers.get(header::ETAG)?.as_bytes();
             Some(tag.strip_prefix(b"W/").unwrap_or(tag).to_vec())
         };
-        if tag(newer).is_some_and(|newer| Some(newer) != tag(&self.headers)) {
+        let date = |headers: &HeaderMap| headers.typed_get::<LastModified>();
+        let same = match tag(newer) {
+            Some(newer) => Some(newer) == tag(&self.headers),
+            None => (date(newer).zip(date(&self.headers))).is_none_or(|(new, old)| new == old),
+        };
+        if !same {
             return None;
         }
         let (mut headers, mut newer) = (self.headers.clone(), newer.clone());
@@ -156,7 +149,9 @@ impl Head {
         let sizes = fields
             .chain(selectors)
             .map(|(name, len)| name.as_str().len() + len + 192);
-        2048 + sizes.sum::<usize>() as u64
+        // The policy has a map of them.
+        let directives = items(&self.headers, &header::CACHE_CONTROL).map(|it| 2 * it.len() + 128);
+        2048 + sizes.chain(directives).sum::<usize>() as u64
     }
 }
 
@@ -164,7 +159,6 @@ impl Head {
 pub(super) fn bypasses(request: &HeaderMap) -> bool {
     let own = [
         header::AUTHORIZATION,
-        header::RANGE,
         header::IF_MATCH,
         header::IF_UNMODIFIED_SINCE,
     ];
@@ -176,20 +170,42 @@ pub(super) fn bypasses(request: &HeaderMap) -> bool {
         || has_directive(request, "no-store")
 }
 
-/// Whether the client's conditions say that it has the response already (RFC 9110, 13.2.2).
-pub(super) fn client_has(request: &HeaderMap, status: StatusCode, response: &HeaderMap) -> bool {
-    if status != StatusCode::OK {
-        false
-    } else if request.contains_key(header::IF_NONE_MATCH) {
-        let tags = request
-            .typed_get::<IfNoneMatch>()
-            .zip(response.typed_get::<ETag>());
-        tags.is_some_and(|(known, tag)| !known.precondition_passes(&tag))
-    } else {
-        let since = request.typed_get::<IfModifiedSince>();
-        let times = since.and_then(|since| Some((since, response.typed_get::<LastModified>()?)));
-        times.is_some_and(|(since, modified)| !since.is_modified(modified.into()))
+/// Whether a response says in any way, however badly written, that it is for one client.
+fn is_private(response: &HeaderMap) -> bool {
+    let fields = ["cache-control", "cdn-cache-control", "surrogate-control"];
+    let values = fields.iter().flat_map(|name| response.get_all(*name));
+    let apart = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'-';
+    let mut words = values.flat_map(|value| value.as_bytes().split(apart));
+    response.contains_key(header::SET_COOKIE)
+        || words
+            .any(|it| it.eq_ignore_ascii_case(b"private") || it.eq_ignore_ascii_case(b"no-store"))
+}
+
+/// Whether a request has a cookie, or another field that is named like a credential.
+fn is_personal(request: &HeaderMap) -> bool {
+    let signs = ["auth", "cookie", "key", "secret", "session", "token"];
+    (request.keys()).any(|name| signs.iter().any(|sign| name.as_str().contains(sign)))
+}
+
+/// The fields that `Vary` names, and two that origins often forget, unless no request can match.
+fn selectors(request: &HeaderMap, response: &HeaderMap) -> Option<Vec<Selector>> {
+    let encoded = response.contains_key(header::CONTENT_ENCODING);
+    let allowed = response.get(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+    let names = items(response, &header::VARY)
+        .chain(encoded.then_some(&b"accept-encoding"[..]))
+        .chain(allowed.filter(|it| *it != "*").map(|_| &b"origin"[..]));
+    let mut selectors = Vec::<Selector>::new();
+    for name in names {
+        let name = HeaderName::from_bytes(name).ok()?;
+        if name == "*" || selectors.len() == MAX_SELECTORS {
+            return None;
+        }
+        if selectors.iter().all(|(known, _)| *known != name) {
+            let values = request.get_all(&name).iter().map(detach).collect();
+            selectors.push((name, values));
+        }
     }
+    Some(selectors)
 }
 
 pub(super) fn has_directive(headers: &HeaderMap, name: &str) -> bool {
@@ -201,19 +217,21 @@ pub(super) fn has_directive(headers: &HeaderMap, name: &str) -> bool {
 /// The fields that decide a response's freshness, with its age corrected by its date (4.2.3).
 fn freshness(headers: &HeaderMap, now: SystemTime) -> Option<HeaderMap> {
     let mut fields = lowered(headers, &DIRECTIVES)?;
-    for name in [header::DATE, header::EXPIRES, header::LAST_MODIFIED] {
-        if let Some(value) = headers.get(&name) {
-            // What the library cannot read as text, it would take to be absent.
-            value.to_str().ok()?;
-            fields.insert(name, detach(value));
-        }
+    let date = headers.typed_get::<Date>();
+    fields.typed_insert(date.unwrap_or(now.into()));
+    if let Some(modified) = headers.typed_get::<LastModified>() {
+        fields.typed_insert(modified);
+    }
+    if headers.contains_key(header::EXPIRES) {
+        // One that is not a date has passed (5.3).
+        let expires = headers.typed_get::<Expires>();
+        fields.typed_insert(expires.unwrap_or(SystemTime::UNIX_EPOCH.into()));
     }
     let said = items(headers, &header::AGE)
         .next()
         .and_then(|age| str::from_utf8(age).ok());
     let said = said.filter(|age| age.bytes().all(|byte| byte.is_ascii_digit()));
     let said = said.map_or(0, |age| age.parse().unwrap_or(u32::MAX));
-    let date = headers.typed_get::<Date>();
     let apparent = date.and_then(|date| now.duration_since(date.into()).ok());
     let age = apparent.map_or(0, |age| age.as_secs()).max(said.into());
     fields.insert(header::AGE, age.into());
@@ -247,5 +265,117 @@ pub(super) static VALIDATORS: [(HeaderName, HeaderName); 2] = [
     (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE),
 ];
 
+/// The most fields that a response may vary by.
+const MAX_SELECTORS: usize = 32;
+
 /// The longest that a response stays fresh without its origin's word.
 const MAX_GUESS: Duration = Duration::from_secs(60 * 60);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fields(lines: &[(&'static str, &str)]) -> HeaderMap {
+        let field = |(name, value): &(&'static str, &str)| {
+            (HeaderName::from_static(name), value.parse().unwrap())
+        };
+        lines.iter().map(field).collect()
+    }
+
+    fn life(request: &[(&'static str, &str)], response: &[(&'static str, &str)]) -> Option<u64> {
+        let head = Head::new(&fields(request), StatusCode::OK, &fields(response))?;
+        Some(head.life.as_secs())
+    }
+
+    const OLD: (&str, &str) = ("last-modified", "Sun, 06 Nov 1994 08:49:37 GMT");
+
+    #[test]
+    fn lifetimes_follow_the_origins_word_or_a_bounded_guess() {
+        let control = |value| ("cache-control", value);
+        assert_eq!(life(&[], &[control("MAX-AGE=60")]), Some(60));
+        assert_eq!(life(&[], &[control("max-age=60, s-maxage=9")]), Some(9));
+        assert_eq!(life(&[], &[control("max-age=60"), ("age", "50")]), Some(10));
+        assert_eq!(life(&[], &[control("max-age=60"), ("date", OLD.1)]), None);
+        assert_eq!(life(&[], &[control("no-cache"), OLD]), Some(0));
+        assert_eq!(life(&[], &[control("max-age"), OLD]), Some(3600));
+        assert_eq!(life(&[], &[OLD]), Some(3600));
+        assert_eq!(life(&[], &[]), None);
+        assert_eq!(life(&[], &[("expires", "0"), OLD]), Some(0));
+        assert_eq!(life(&[], &[("expires", &"(".repeat(60_000)), OLD]), Some(0));
+        assert!(life(&[], &[("expires", "Fri Jan  1 00:00:00 2100")]) > Some(3600));
+        for personal in [("cookie", "a=b"), ("x-api-key", "k")] {
+            assert_eq!(life(&[personal], &[OLD]), None);
+            assert_eq!(life(&[personal], &[control("max-age=0"), OLD]), None);
+            assert_eq!(life(&[personal], &[control("max-age=60")]), Some(60));
+            assert_eq!(life(&[personal], &[control("public"), OLD]), Some(3600));
+        }
+    }
+
+    #[test]
+    fn private_is_heard_however_it_is_written() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let others = [
+            "public",
+            "max-age=60",
+            "s-maxage=\"9\"",
+            "x=\"a,b\"",
+            "immutable",
+        ];
+        let mut stored = 0;
+        for _ in 0..2000 {
+            let mut words = rng.choose_multiple(others, 3);
+            let between = rng.choice([",", ", ", " ,\t", "; ", " "]).unwrap();
+            let judge = |words: &[&str]| life(&[], &[("cache-control", &words.join(between)), OLD]);
+            stored += usize::from(judge(&words).is_some());
+            let bans = [
+                "private",
+                "Private",
+                "private=\"x\"",
+                "NO-STORE",
+                "no-store",
+            ];
+            words.insert(rng.usize(..=3), rng.choice(bans).unwrap());
+            assert_eq!(judge(&words), None, "{words:?}");
+        }
+        assert_eq!(stored, 2000);
+    }
+
+    #[test]
+    fn no_fields_panic_or_take_much_more_room_than_they_had() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        let names = "age cache-control cookie date etag expires last-modified pragma vary";
+        let names: Vec<_> = names.split(' ').collect();
+        let parts = "max-age=|min-fresh=|max-stale|18446744073709551615|9|-|,|\"|W/|*|é|cookie|(";
+        let parts: Vec<_> = parts.split('|').chain([OLD.1]).collect();
+        let mut random = || -> HeaderMap {
+            let field = |_| {
+                let value: String = (0..rng.u8(1..4))
+                    .map(|_| *rng.choice(&parts).unwrap())
+                    .collect();
+                let name = HeaderName::from_static(rng.choice(&names).unwrap());
+                (name, HeaderValue::from_bytes(value.as_bytes()).unwrap())
+            };
+            (0..4).map(field).collect()
+        };
+        let mut stored = 0;
+        for _ in 0..10_000 {
+            let request = random();
+            if let Some(head) = Head::new(&request, StatusCode::OK, &random()) {
+                assert!(head.suits(&request) && head.size() < 8192);
+                assert!(head.fresh_for(&random()).is_none() || !head.life.is_zero());
+                assert!(head.updated(&random()).is_none_or(|it| it.len() <= 9));
+                stored += 1;
+            }
+        }
+        assert!(stored > 100);
+        let vary = "cookie,".repeat(5000);
+        let request = fields(&[("cookie", &"c".repeat(50_000))]);
+        let response = fields(&[("vary", &vary), ("cache-control", "max-age=9")]);
+        assert!(
+            Head::new(&request, StatusCode::OK, &response)
+                .unwrap()
+                .size()
+                < 100_000
+        );
+    }
+}

@@ -46,13 +46,14 @@ impl<'a> Builder<'a> {
 
     pub(crate) fn build(mut self) -> Result<Sites> {
         let (config, dir) = (self.config, self.edge.cache_dir.as_ref());
-        for (tenant, room) in tenants::rooms(config, self.edge.fixed.cache_dir.is_some())? {
-            let old = self.old.caches.get(&tenant).filter(|it| it.room() == room);
+        let rooms = tenants::rooms(config, self.edge.fixed.cache_dir.is_some())?;
+        for (tenant, &room) in &rooms {
+            let old = self.old.caches.get(tenant).filter(|it| it.can_resize(room));
             let cache = match old {
                 Some(cache) => cache.clone(),
                 None => Arc::new(Cache::new(room, dir)),
             };
-            self.new.caches.insert(tenant, cache);
+            self.new.caches.insert(tenant.clone(), cache);
         }
         for spanned in &config.sites {
             let site = Arc::new(self.site(spanned)?);
@@ -72,6 +73,7 @@ impl<'a> Builder<'a> {
             }
             self.new.all.push(site);
         }
+        tenants::settle(self.old, &self.new, &rooms);
         Ok(self.new)
     }
 
@@ -133,7 +135,12 @@ impl<'a> Builder<'a> {
             timeout: times[1],
         };
         let host = site.origin_host.as_ref().map(|it| it.get_ref().0.as_str());
-        let realm = format!("{:?}", (&route.url, &route.name, host)).into();
+        let service = site.service.as_ref().or(self.config.service.as_ref());
+        let owner = (
+            service.map(Spanned::get_ref),
+            site.key.as_ref().map(Spanned::get_ref),
+        );
+        let realm = format!("{:?}", (owner, &route.url, &route.name, &route.ca, host)).into();
         let origin = match &site.origin_ca {
             Some(file) => source.open(file, |_| self.origins.get(route))?,
             None => self.origins.get(route)?,

@@ -1,9 +1,13 @@
 //! Divides the cache among the tenants.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use anyhow::Result;
 
+use super::{Backend, Http, Sites};
 use crate::{
     cache::Room,
     config::{Config, Protocol, Quota, SiteConfig},
@@ -53,6 +57,30 @@ pub(super) fn rooms(config: &Config, has_dir: bool) -> Result<HashMap<String, Ro
         disk: disk(name),
     };
     Ok(names.iter().map(|it| (it.clone(), room(it))).collect())
+}
+
+/// Fits the caches to a configuration that has been accepted. What a cache has of a
+/// name that it no longer serves goes: purges would miss it, and the name may come back.
+pub(super) fn settle(old: &Sites, sites: &Sites, rooms: &HashMap<String, Room>) {
+    for (tenant, cache) in &old.caches {
+        // A connection from before the reload would keep it, and its files.
+        if !(sites.caches.get(tenant)).is_some_and(|kept| Arc::ptr_eq(kept, cache)) {
+            cache.resize(Room { memory: 0, disk: 0 });
+        }
+    }
+    for (tenant, cache) in &sites.caches {
+        cache.purge(
+            |key| match sites.find(key.parts().0).map(|it| &it.backend) {
+                Some(Backend::Http(Http {
+                    cache: Some(own),
+                    realm,
+                    ..
+                })) => !Arc::ptr_eq(own, cache) || *realm != key.realm,
+                _ => true,
+            },
+        );
+        cache.resize(rooms[tenant]);
+    }
 }
 
 const MEMORY: u64 = 512 << 20;
