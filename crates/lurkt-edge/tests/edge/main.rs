@@ -3,5 +3,9 @@
 #![cfg(target_os = "linux")]
 
 mod basics;
+mod cache;
+mod cache_disk;
+mod cache_fills;
+mod cache_tenants;
 #[allow(dead_code, unused_imports)]
 mod support;
