@@ -115,16 +115,18 @@ impl Transfer {
             send(Some(Ok(Frame::data(bytes)))).await?;
         }
         drop(self.spool);
-        while end == End::NoRoom {
+        if end == End::Whole {
+            return Ok(send(None).await?);
+        }
+        loop {
             tokio::select! {
-                () = self.client.closed() => break,
+                () = self.client.closed() => return Ok(()),
                 frame = self.origin.frame() => match frame {
                     Some(frame) => send(Some(Ok(frame?))).await?,
-                    None => break,
+                    None => return Ok(send(None).await?),
                 },
             }
         }
-        Ok(send(None).await?)
     }
 }
 
