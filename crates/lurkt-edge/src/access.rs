@@ -117,12 +117,22 @@ struct Line<'a> {
     seconds: f64,
     referer: Option<Cow<'a, str>>,
     user_agent: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waf: Option<&'a Finding>,
+}
+
+/// What the firewall did with a request, and the ids of the rules that matched.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub(crate) action: &'static str,
+    pub(crate) rules: Vec<u64>,
 }
 
 /// What is known of a request so far. It is counted and logged when this is dropped.
 pub(crate) struct Report {
     pub(crate) site: Arc<Site>,
     pub(crate) cache: Outcome,
+    pub(crate) waf: Option<Box<Finding>>,
     connection: Arc<Connection>,
     started: Instant,
     request: Option<(Method, Uri, Version)>,
@@ -138,6 +148,7 @@ impl Report {
         Self {
             site: connection.site.clone(),
             cache: Outcome::Bypass,
+            waf: None,
             connection,
             started: Instant::now(),
             request: None,
@@ -174,6 +185,9 @@ impl Drop for Report {
         if let Some(status) = self.status {
             self.site.counters.count(status, self.cache, self.bytes);
         }
+        if let Some(finding) = &self.waf {
+            (self.connection.edge.metrics).firewall(&self.site.label, finding.action);
+        }
         let Some(log) = &self.connection.edge.log else {
             return;
         };
@@ -201,6 +215,7 @@ impl Drop for Report {
             seconds: self.started.elapsed().as_micros() as f64 / 1e6,
             referer,
             user_agent,
+            waf: self.waf.as_deref(),
         });
     }
 }

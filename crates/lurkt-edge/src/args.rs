@@ -6,7 +6,7 @@ use clap::Parser;
 use lurkt::attest::{Policy, RootName};
 use tracing::level_filters::LevelFilter;
 
-use crate::config::{LogTarget, OriginUrl};
+use crate::config::{LogTarget, OriginUrl, WafMode};
 
 /// A caching reverse proxy that holds no site's key
 ///
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// The server behind every name that no site has: http://HOST, https://HOST or tcp://HOST:PORT
     #[arg(long, value_name = "URL", required_unless_present = "config")]
     pub(crate) origin: Option<OriginUrl>,
+    /// Inspect the requests for --origin with the OWASP Core Rule Set
+    #[arg(long, value_name = "MODE", requires = "origin")]
+    pub(crate) waf: Option<WafMode>,
     /// A TOML file of sites and settings
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,

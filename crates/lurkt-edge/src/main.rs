@@ -17,6 +17,8 @@ mod proxy;
 mod server;
 mod sites;
 mod tunnel;
+#[cfg_attr(not(feature = "waf"), path = "waf/absent.rs")]
+mod waf;
 mod watched;
 
 use std::{

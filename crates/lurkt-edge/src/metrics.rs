@@ -23,6 +23,7 @@ pub(crate) struct Metrics {
     failures: Labelled<1, Counter>,
     requests: Labelled<3, Counter>,
     bytes: Labelled<1, Counter>,
+    firewall: Labelled<2, Counter>,
     registry: Registry,
 }
 
@@ -54,6 +55,11 @@ impl Metrics {
                 "response_bytes",
                 "Bytes in the bodies of responses",
             ),
+            firewall: new(
+                &mut all,
+                "waf_requests",
+                "Requests with which the firewall found fault",
+            ),
             registry: all,
         };
         metrics.config_ok.set(1);
@@ -78,6 +84,11 @@ impl Metrics {
         if (counter.inc() + 1).is_power_of_two() && cause != "client" {
             tracing::warn!(so_far = counter.get(), "a handshake failed: {error}");
         }
+    }
+
+    pub(crate) fn firewall(&self, site: &str, action: &str) {
+        let labels = [("site", site.into()), ("action", action.into())];
+        self.firewall.get_or_create(&labels).inc();
     }
 
     pub(crate) fn site(&self, label: &str) -> Counters {

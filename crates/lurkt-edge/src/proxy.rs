@@ -54,6 +54,9 @@ async fn respond(
         false => body::streamed(TimeoutBody::new(site.idle_timeout, body)),
     });
     request.headers_mut().remove(header::TRAILER);
+    if let Some(waf) = &http.waf {
+        request = Box::pin(waf.inspect(request, connection.client.address, report)).await?;
+    }
 
     if let Some(client) = upgrade {
         forward::set_websocket(request.headers_mut());

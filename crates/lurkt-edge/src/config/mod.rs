@@ -73,6 +73,26 @@ pub(crate) struct SiteConfig {
     pub(crate) tunnel_timeout: Option<Text<Span>>,
     pub(crate) proxy_protocol: Option<Spanned<ProxyProtocol>>,
     pub(crate) alpn: Option<Spanned<Vec<String>>>,
+    pub(crate) waf: Option<Spanned<WafMode>>,
+    pub(crate) waf_rules: Option<Spanned<Vec<PathBuf>>>,
+    pub(crate) waf_body_limit: Option<Spanned<Text<Size>>>,
+    pub(crate) waf_large_bodies: Option<Spanned<LargeBodies>>,
+}
+
+/// What the firewall does with a request that its rules refuse.
+#[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum WafMode {
+    Block,
+    Log,
+}
+
+/// What the firewall does with a body that is over its limit.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LargeBodies {
+    Refuse,
+    InspectStart,
 }
 
 /// What tells a TCP origin who the client is.
@@ -109,9 +129,16 @@ impl Config {
             config.service = Some(Spanned::new(FLAG, std::path::absolute(service)?));
         }
         if let Some(origin) = &args.origin {
-            config.sites.retain(|site| !site.get_ref().names.is_empty());
+            // The site that this replaces keeps its firewall.
+            let nameless = |site: &mut Spanned<SiteConfig>| site.get_ref().names.is_empty();
+            let old = config.sites.extract_if(.., nameless).last();
+            let old = old.map(Spanned::into_inner).unwrap_or_default();
             let site = SiteConfig {
                 origin: Some(Text(origin.clone())),
+                waf: args.waf.map(|mode| Spanned::new(FLAG, mode)).or(old.waf),
+                waf_rules: old.waf_rules,
+                waf_body_limit: old.waf_body_limit,
+                waf_large_bodies: old.waf_large_bodies,
                 ..SiteConfig::default()
             };
             config.sites.push(Spanned::new(FLAG, site));

@@ -16,6 +16,7 @@ use crate::{
     edge::Edge,
     origin::{Origins, Route},
     tunnel::TcpOrigin,
+    waf::Waf,
 };
 
 pub(crate) struct Builder<'a> {
@@ -149,6 +150,7 @@ impl<'a> Builder<'a> {
             origin,
             host: host.map(HeaderValue::from_str).transpose()?,
             cache: tenants::tenant(site).and_then(|it| self.new.caches.get(&it).cloned()),
+            waf: Waf::of(site, source, &mut self.new.rule_sets, &self.old.rule_sets)?,
             realm,
         })
     }
@@ -237,8 +239,17 @@ fn misplaced(site: &SiteConfig, protocol: Protocol) -> Option<(Range<usize>, &'s
             "this setting is for an https:// origin",
         ),
         (
-            at(&site.cache).or(at(&site.origin_host)).filter(|_| tcp),
+            at(&site.cache)
+                .or(at(&site.origin_host))
+                .or(at(&site.waf))
+                .filter(|_| tcp),
             "this setting is for an http:// or https:// origin",
+        ),
+        (
+            (at(&site.waf_rules).or(at(&site.waf_body_limit)))
+                .or(at(&site.waf_large_bodies))
+                .filter(|_| site.waf.is_none()),
+            "this setting needs `waf = \"block\"` or `waf = \"log\"`",
         ),
         (
             bad_alpn.map(Spanned::span),

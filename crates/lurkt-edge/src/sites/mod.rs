@@ -9,7 +9,13 @@ use hyper::header::HeaderValue;
 use lurkt::{Acceptor, Service};
 
 pub(crate) use self::builder::Builder;
-use crate::{cache::Cache, metrics::Counters, origin::Origin, tunnel::TcpOrigin};
+use crate::{
+    cache::Cache,
+    metrics::Counters,
+    origin::Origin,
+    tunnel::TcpOrigin,
+    waf::{RuleSets, Waf},
+};
 
 #[derive(Default)]
 pub(crate) struct Sites {
@@ -18,6 +24,7 @@ pub(crate) struct Sites {
     pub(crate) caches: HashMap<String, Arc<Cache>>,
     /// By the name of the credential.
     pub(crate) services: HashMap<PathBuf, Link>,
+    rule_sets: RuleSets,
     /// As [`crate::config::Name`] has them. The site of all other names has the empty one.
     by_name: HashMap<String, Arc<Site>>,
 }
@@ -53,6 +60,7 @@ pub(crate) struct Http {
     /// What the origin is given as `Host`, if not the client's.
     pub(crate) host: Option<HeaderValue>,
     pub(crate) cache: Option<Arc<Cache>>,
+    pub(crate) waf: Option<Waf>,
     /// Keeps what this origin sent apart from what a name had before a reload.
     pub(crate) realm: Arc<str>,
 }

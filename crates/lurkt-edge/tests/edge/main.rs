@@ -9,3 +9,7 @@ mod cache_fills;
 mod cache_tenants;
 #[allow(dead_code, unused_imports)]
 mod support;
+#[cfg(feature = "waf")]
+mod waf;
+#[cfg(not(feature = "waf"))]
+mod without_waf;
