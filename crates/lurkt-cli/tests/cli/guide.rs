@@ -13,6 +13,7 @@ use std::{
 
 use lurkt::attest::{Attester, RootName, load_policy};
 use lurkt_testkit::{Swtpm, etcd::Etcd};
+use rustix::process::Signal;
 
 use crate::support::{Authority, Engine, LURKT, Serving, Site, eventually, text};
 
@@ -53,6 +54,33 @@ fn the_policy_in_the_attestation_guide_loads() {
     assert_eq!(policy.expectations().len(), 2);
 }
 
+/// `lurkt-edge` is another package's, which `cargo test --workspace` builds beside `lurkt`.
+#[test]
+#[cfg(feature = "tpm")]
+#[ignore = "needs --workspace --all-features, modsecurity-crs, curl, swtpm, tpm2-tools and openssl"]
+fn the_edge_guide_works() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut tcp in listener.incoming().flatten() {
+            let lines = BufReader::new(&tcp).lines().map_while(Result::ok);
+            lines.take_while(|line| !line.is_empty()).count();
+            let _ = tcp.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
+        }
+    });
+    let mut reader = Reader::new();
+    let config = blocks("edge.md", "toml").replace("127.0.0.1:8080", &origin);
+    (reader.site).write("sites.toml", config.replace(":9180", ":0"));
+    (reader.addresses).insert("http://127.0.0.1:8080".into(), format!("http://{origin}"));
+    for checked in ["127.0.0.1:8444", "127.0.0.1:8446"] {
+        (reader.addresses).insert(checked.into(), "127.0.0.1:0".into());
+    }
+    reader.read_on("edge.md");
+    reader.assert_refusals(&[(22, "403"), (1, "evidence"), (1, "evidence")]);
+}
+
 /// A guide's blocks in one language, with continued lines joined.
 fn blocks(guide: &str, language: &str) -> String {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
@@ -86,11 +114,15 @@ struct Reader {
 impl Reader {
     fn read(guide: &str) -> Self {
         let mut reader = Self::new();
+        reader.read_on(guide);
+        reader
+    }
+
+    fn read_on(&mut self, guide: &str) {
         for line in blocks(guide, "sh").lines().filter(|line| !line.is_empty()) {
             println!("$ {line}");
-            reader.follow(line);
+            self.follow(line);
         }
-        reader
     }
 
     /// Each refusal's exit code, and a part of its message.
@@ -145,6 +177,9 @@ impl Reader {
             assert!(self.applicant.take().unwrap().0.wait().unwrap().success());
         } else if line.starts_with("swtpm ") {
             self.tpm = Some(Swtpm::start());
+        } else if line == "kill -HUP $!" {
+            self.services.last().unwrap().signal(Signal::HUP);
+            eventually(|| self.site.read("edge.log").contains("reloaded"));
         } else if line.starts_with("sleep ") {
             self.waiting = true;
         } else if let Some(line) = line.strip_suffix(" &") {
@@ -174,10 +209,16 @@ impl Reader {
             let engine = self.engine(line);
             self.engines.push_mut(engine).address.to_string()
         } else {
-            let line = format!("exec {}", line.replace(listen, "127.0.0.1:0"));
-            let service = Serving::start(&mut self.shell(&line));
+            self.addresses.insert(listen.into(), "127.0.0.1:0".into());
+            let mut shell = self.shell(&format!("exec {}", self.localise(line)));
+            let service = match line.starts_with("lurkt-edge ") {
+                true => Serving::start_edge(&mut shell, &self.site.path("edge.log")),
+                false => Serving::start(&mut shell),
+            };
             self.services.push_mut(service).address().to_owned()
         };
+        // As curl's `--connect-to` has it.
+        (self.addresses).insert(format!("::{listen}"), format!("::{real}"));
         self.addresses.insert(listen.to_owned(), real);
     }
 
@@ -194,15 +235,17 @@ impl Reader {
         Engine::of(remote)
     }
 
-    /// Every address must be that of a server which this test started.
     fn run(&self, line: &str) -> Output {
+        self.shell(&self.localise(line)).output().unwrap()
+    }
+
+    /// Every address must be that of a server which this test started.
+    fn localise(&self, line: &str) -> String {
         let words = line.split(' ').map(|word| match word.rsplit_once(':') {
             Some((_, port)) if port.parse::<u16>().is_ok() => &self.addresses[word],
             _ => word,
         });
-        self.shell(&words.collect::<Vec<_>>().join(" "))
-            .output()
-            .unwrap()
+        words.collect::<Vec<_>>().join(" ")
     }
 
     fn shell(&self, line: &str) -> Command {
