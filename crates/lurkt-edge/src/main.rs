@@ -30,6 +30,12 @@ use clap::Parser;
 
 use crate::args::Args;
 
+/// The `modsecurity` crate frees the C library's strings with Rust's allocator, so any other one
+/// must be under `#[cfg(not(feature = "waf"))]`.
+#[cfg(feature = "waf")]
+#[global_allocator]
+static ALLOCATOR: std::alloc::System = std::alloc::System;
+
 fn main() -> ExitCode {
     let args = Args::parse();
     tracing_subscriber::fmt()

@@ -1,7 +1,4 @@
 //! One ModSecurity transaction. It blocks.
-//!
-//! The `modsecurity` crate frees the library's strings with Rust's allocator, so this program must
-//! keep the system's.
 
 use std::{
     borrow::Cow,
