@@ -56,6 +56,15 @@ async fn blocking_stops_matches_before_the_origin_and_lets_browsers_through() {
     assert_eq!(edge.metric("waf_requests_total", &["blocked"]).await, 34);
     assert!(edge.log().contains("942100 \"SQL Injection"));
     assert!(!edge.log().contains(SQL));
+
+    let flags = format!("--origin {} --waf block --log debug", nginx.url());
+    let edge = rig.start(&flags).await;
+    let mut client = edge.client(Protocol::Http1).await;
+    assert_eq!(
+        post(&mut client, MULTIPART, whole(multipart(SQL))).await,
+        403
+    );
+    assert!(edge.log().contains(SQL));
 }
 
 #[tokio::test]
@@ -202,6 +211,7 @@ async fn own_rules_are_reloaded_and_cannot_turn_blocking_off_or_write_requests()
     let mut order = async |drink| post(&mut client, MULTIPART, whole(multipart(drink))).await;
     assert_eq!([order("coffee").await, order("tea").await], [418, 200]);
     assert_eq!(order(SQL).await, 403);
+    assert!(out.join("debug").exists(), "the settings were not read");
     for file in fs::read_dir(&out).unwrap().map(Result::unwrap) {
         assert_eq!(file.metadata().unwrap().len(), 0, "{file:?}");
     }
