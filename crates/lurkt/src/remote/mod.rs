@@ -74,6 +74,31 @@ impl Remote {
 
     /// Connects, and blocks until one address has listed its keys or all have failed.
     pub fn start(self) -> Result<Service, Error> {
+        let (host, changes) = self.connect()?;
+        loop {
+            let state = host.shared.state();
+            if state.active().is_some() {
+                drop(state);
+                return Ok(Service::on(Arc::new(host)));
+            }
+            if state.routes.iter().all(|route| route.failure.is_some()) {
+                return Err(Error::Connect(state.outage()));
+            }
+            drop(state);
+            // Each link gives up on an attempt after a time, and says so here.
+            let _ = changes.recv();
+        }
+    }
+
+    /// Starts to connect and returns at once, for a server that must not depend on this Service.
+    ///
+    /// There are no keys until an address has listed them, which [`Service::ping`] waits for.
+    pub fn spawn(self) -> Result<Service, Error> {
+        Ok(Service::on(Arc::new(self.connect()?.0)))
+    }
+
+    /// Also gives word of each change to a link.
+    fn connect(self) -> Result<(RemoteHost, mpsc::Receiver<()>), Error> {
         let mut routes = Vec::new();
         for credential in &self.credentials {
             let connector = Connector::new(credential.service, &credential.identity);
@@ -102,19 +127,7 @@ impl Remote {
             _stop: spawn(&shared, routes, self.links).map_err(lurkt_host::Error::from)?,
             shared,
         };
-        loop {
-            let state = host.shared.state();
-            if state.active().is_some() {
-                drop(state);
-                return Ok(Service::on(Arc::new(host)));
-            }
-            if state.routes.iter().all(|route| route.failure.is_some()) {
-                return Err(Error::Connect(state.outage()));
-            }
-            drop(state);
-            // Each link gives up on an attempt after a time, and says so here.
-            let _ = changes.recv();
-        }
+        Ok((host, changes))
     }
 }
 
