@@ -87,7 +87,8 @@ impl AccessLog {
 
     fn add(&self, line: &Line<'_>) {
         let mut text = Vec::with_capacity(512);
-        serde_json::to_writer(&mut text, line).expect("a line is plain data");
+        let mut json = serde_json::Serializer::with_formatter(&mut text, Ascii);
+        line.serialize(&mut json).expect("a line is plain data");
         text.push(b'\n');
         let mut lines = lock(&self.0.lines);
         match lines.len() < BACKLOG {
@@ -99,6 +100,26 @@ impl AccessLog {
 
 fn open(path: &Path) -> io::Result<File> {
     (OpenOptions::new().append(true).create(true).mode(0o640)).open(path)
+}
+
+/// Also escapes what JSON allows but a terminal or a line splitter would act on.
+struct Ascii;
+
+impl serde_json::ser::Formatter for Ascii {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        to: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().all(|byte| byte <= b'~') {
+            return to.write_all(text.as_bytes());
+        }
+        text.encode_utf16()
+            .try_for_each(|unit| match u8::try_from(unit) {
+                Ok(byte @ ..=b'~') => to.write_all(&[byte]),
+                _ => write!(to, "\\u{unit:04x}"),
+            })
+    }
 }
 
 #[derive(Serialize)]

@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// Attest this machine to the Service with this root of trust: tpm, tpm:ADDRESS, tdx or snp
     #[arg(long, value_name = "ROOT")]
     pub(crate) attest: Option<RootName>,
+    /// The time between this machine's quotes [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    pub(crate) attest_interval: Option<u32>,
     /// Use the Service only while it proves this measurement
     #[arg(long, value_name = "KIND:MEASUREMENT", conflicts_with = "policy")]
     pub(crate) expect: Option<Policy>,

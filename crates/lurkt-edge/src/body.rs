@@ -4,16 +4,18 @@ use std::{
     error::Error,
     pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Either, Full, combinators::UnsyncBoxBody};
 use hyper::{
     Response, StatusCode,
-    body::Frame,
+    body::{Frame, Incoming},
     header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue},
 };
 use tokio::sync::mpsc;
+use tower_http::timeout::{TimeoutBody, TimeoutError};
 
 pub(crate) type Body = Either<Full<Bytes>, UnsyncBoxBody<Bytes, BoxError>>;
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
@@ -32,6 +34,21 @@ where
 {
     Either::Right(body.map_err(Into::into).boxed_unsync())
 }
+
+/// A request's body, which fails with a [`ClientFault`].
+pub(crate) fn upload(body: Incoming, idle: Duration) -> Body {
+    streamed(TimeoutBody::new(idle, body).map_err(|error| {
+        ClientFault(match error.is::<TimeoutError>() {
+            true => StatusCode::REQUEST_TIMEOUT,
+            false => StatusCode::BAD_REQUEST,
+        })
+    }))
+}
+
+/// A request's body stalled, was malformed or broke off. It has the status that says so.
+#[derive(Debug, thiserror::Error)]
+#[error("the client did not send its body")]
+pub(crate) struct ClientFault(pub(crate) StatusCode);
 
 /// What a task sends for a body. `None` ends it.
 pub(crate) type Piece = Option<Result<Frame<Bytes>, BoxError>>;

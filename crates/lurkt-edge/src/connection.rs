@@ -37,6 +37,7 @@ pub(crate) struct Connection {
     pub(crate) site: Arc<Site>,
     pub(crate) client: Client,
     pub(crate) progress: Arc<Progress>,
+    server_name: Option<String>,
     certificate: Arc<CertifiedKey>,
     /// The last host that the certificate was found to cover, and its name.
     covered: Mutex<Option<(Authority, String)>>,
@@ -70,6 +71,7 @@ pub(crate) async fn serve(
         site,
         client: Client::new(peer),
         progress: Arc::default(),
+        server_name: stream.get_ref().1.server_name().map(str::to_owned),
         certificate,
         covered: Mutex::default(),
         _seat: seat,
@@ -94,7 +96,8 @@ fn report(edge: &Edge, peer: SocketAddr, error: &AcceptError) {
 
 impl Connection {
     /// The site for a request, by today's configuration. A connection serves a host only if its
-    /// certificate is for that host, and is the one that the host's own site would show.
+    /// certificate is for that host, and is the one that the host's own site would show. The name in
+    /// the handshake may also have moved to another key of the same credential.
     pub(crate) fn route(&self, host: &Authority) -> Result<Arc<Site>, StatusCode> {
         let mut covered = lock(&self.covered);
         let (_, name) = match &mut *covered {
@@ -108,7 +111,9 @@ impl Connection {
             }
         };
         let sites = self.edge.sites.load();
-        let site = sites.find(name).filter(|it| it.signer == self.site.signer);
+        let (own, named) = (&self.site.signer, self.server_name.as_ref() == Some(name));
+        let site =
+            (sites.find(name)).filter(|it| it.signer == *own || (named && it.signer.0 == own.0));
         site.cloned().ok_or(StatusCode::MISDIRECTED_REQUEST)
     }
 

@@ -25,17 +25,20 @@ pub(crate) struct Edge {
     pub(crate) log: Option<AccessLog>,
     /// Cancelled when the edge is to stop.
     pub(crate) stopping: CancellationToken,
+    pub(crate) attester: Option<Attester>,
     args: Args,
-    attester: Option<Attester>,
     reloading: Mutex<()>,
 }
 
 impl Edge {
-    /// Blocks until every Service has listed its keys.
+    /// Blocks until the Services have listed their keys, or have had their time.
     pub(crate) fn start(args: Args) -> Result<Self> {
         let (config, fixed) = Config::load(&args)?;
         let attester = match &fixed.attest {
-            Some(root) => Some(Attester::start(root.parse::<RootName>()?.root())?),
+            Some(root) => {
+                let root = root.parse::<RootName>()?.root();
+                Some(Attester::start_every(root, fixed.attest_interval)?)
+            }
             None => None,
         };
         let metrics = Metrics::new();
@@ -65,7 +68,7 @@ impl Edge {
             Ok(fixed) => {
                 if fixed != self.fixed {
                     tracing::warn!(
-                        "listen, admin, access_log, cache_dir, workers, max_connections, attest, expect and policy change only with a restart"
+                        "listen, admin, access_log, cache_dir, workers, max_connections, attest, attest_interval, expect and policy change only with a restart"
                     );
                 }
                 self.metrics.config_ok.set(1);
@@ -81,7 +84,7 @@ impl Edge {
 
     fn install(&self, config: &Config) -> Result<()> {
         let old = self.sites.load_full();
-        let sites = Builder::new(config, self, self.attester.as_ref(), &old).build()?;
+        let sites = Builder::new(config, self, &old).build()?;
         self.sites.store(Arc::new(sites));
         Ok(())
     }

@@ -122,14 +122,19 @@ pub(crate) fn items<'a>(
     items.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty())
 }
 
-/// CGI and its heirs read `_` as `-`, and take `Proxy` for their own setting.
+/// CGI and its heirs read `_`, and some any punctuation, as `-`, and take `Proxy` for their own setting.
 fn claims_a_hop(name: &str) -> bool {
     let starts = |prefix: &str| {
-        let same = |(own, wanted)| own == wanted || (own, wanted) == (b'_', b'-');
+        let same = |(own, wanted): (u8, u8)| {
+            own == wanted || (wanted == b'-' && own.is_ascii_punctuation())
+        };
         name.len() >= prefix.len() && name.bytes().zip(prefix.bytes()).all(same)
     };
     let is = |whole: &&str| name.len() == whole.len() && starts(whole);
-    starts("x-forwarded-") || CLAIMS.iter().any(is)
+    // The real framing fields stay, and those that only look like them go.
+    let framing =
+        name != "content-length" && ["content-length", "transfer-encoding"].iter().any(is);
+    starts("x-forwarded") || framing || CLAIMS.iter().any(is)
 }
 
 /// HTTP/2 may split them, and HTTP/1.1 may not (RFC 9113, 8.2.3).
@@ -159,11 +164,18 @@ const HOP_BY_HOP: [&str; 9] = [
 ];
 
 /// Fields that origins take for a proxy's word about the client or its URL.
-const CLAIMS: [&str; 7] = [
+const CLAIMS: [&str; 14] = [
+    "cf-connecting-ip",
+    "client-ip",
+    "fastly-client-ip",
+    "forwarded-for",
     "proxy",
     "true-client-ip",
     "x-client-ip",
+    "x-cluster-client-ip",
     "x-host",
+    "x-original-forwarded-for",
+    "x-original-host",
     "x-original-url",
     "x-real-ip",
     "x-rewrite-url",

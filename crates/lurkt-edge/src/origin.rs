@@ -1,13 +1,13 @@
 //! Pooled, verified HTTP/1.1 connections to origins.
 
-use std::{collections::HashMap, error::Error, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use http_body_util::BodyExt;
 use hyper::{
     Request, Response, StatusCode, Uri, Version,
     body::Body as _,
-    http::uri::{PathAndQuery, Scheme},
+    http::uri::{Authority, PathAndQuery, Scheme},
 };
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -21,7 +21,7 @@ use rustls::{
 use tower_http::timeout::TimeoutBody;
 
 use crate::{
-    body::{self, Body},
+    body::{self, Body, ClientFault},
     config::{OriginUrl, Protocol},
     connection::BUFFER,
     forward,
@@ -84,11 +84,7 @@ impl Origin {
         };
         let origin = &route.url.authority;
         let mut response = tokio::select! {
-            response = client.request(Request::from_parts(head, body)) => response.map_err(|error| {
-                let status = failure(&error);
-                tracing::warn!(%origin, "the origin failed: {:#}", anyhow::Error::new(error));
-                status
-            })?,
+            response = client.request(Request::from_parts(head, body)) => response.map_err(|error| failure(origin, error))?,
             () = progress.stalled(route.timeout) => {
                 tracing::warn!(%origin, "the origin did not answer in time");
                 return Err(StatusCode::GATEWAY_TIMEOUT);
@@ -117,11 +113,16 @@ impl Origin {
     }
 }
 
-fn failure(error: &(dyn Error + 'static)) -> StatusCode {
-    let timed_out = std::iter::successors(Some(error), |error| (*error).source())
-        .filter_map(|error| error.downcast_ref::<io::Error>())
-        .any(|error| error.kind() == io::ErrorKind::TimedOut);
-    match timed_out {
+fn failure(origin: &Authority, error: hyper_util::client::legacy::Error) -> StatusCode {
+    let error = anyhow::Error::new(error);
+    if let Some(ClientFault(status)) = error.chain().find_map(|it| it.downcast_ref()) {
+        return *status;
+    }
+    tracing::warn!(%origin, "the origin failed: {error:#}");
+    let mut causes = error
+        .chain()
+        .filter_map(|it| it.downcast_ref::<io::Error>());
+    match causes.any(|it| it.kind() == io::ErrorKind::TimedOut) {
         true => StatusCode::GATEWAY_TIMEOUT,
         false => StatusCode::BAD_GATEWAY,
     }
@@ -153,6 +154,9 @@ impl Origins {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(route.connect_timeout));
+        // An origin that answers and then leaves the upload unread has no other timer on it.
+        #[cfg(target_os = "linux")]
+        tcp.set_tcp_user_timeout(Some(route.connect_timeout + 2 * route.timeout));
         let mut connector = (HttpsConnectorBuilder::new().with_tls_config(tls)).https_or_http();
         if let Some(name) = route.name.clone() {
             connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name));

@@ -7,7 +7,6 @@ use hyper::{
     body::{Body as _, Incoming},
     header::{self, HeaderValue},
 };
-use tower_http::timeout::TimeoutBody;
 
 use crate::{
     access::{Report, Reported},
@@ -25,8 +24,18 @@ pub(crate) async fn answer(
 ) -> Result<Response<Reported>, Infallible> {
     let _waiting = connection.progress.wait();
     let mut report = Report::http(connection.clone(), &request);
+    let version = request.version();
     let response = respond(&connection, request, &mut report).await;
-    Ok(report.follow(response.unwrap_or_else(body::status)))
+    Ok(report.follow(response.unwrap_or_else(|status| refusal(status, version))))
+}
+
+/// An HTTP/1 client would keep using a connection that a reload has made the wrong one.
+fn refusal(status: StatusCode, version: Version) -> Response<Body> {
+    let mut response = body::status(status);
+    if status == StatusCode::MISDIRECTED_REQUEST && version < Version::HTTP_2 {
+        (response.headers_mut()).insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn respond(
@@ -50,9 +59,9 @@ async fn respond(
     (connection.client).rewrite(request.headers_mut(), version, value, http.host.as_ref());
     let mut request = request.map(|body| match body.is_end_stream() {
         true => body::empty(),
-        // Trailers go, since they would reach the origin unchecked.
-        false => body::streamed(TimeoutBody::new(site.idle_timeout, body)),
+        false => body::upload(body, site.idle_timeout),
     });
+    // Trailers would reach the origin unchecked, and hyper sends only those that are announced.
     request.headers_mut().remove(header::TRAILER);
     if let Some(waf) = &http.waf {
         request = Box::pin(waf.inspect(request, connection.client.address, report)).await?;
@@ -99,9 +108,13 @@ fn check(request: &Request<Incoming>) -> Result<(), StatusCode> {
     let chunked = codings
         .next()
         .is_none_or(|it| it.eq_ignore_ascii_case(b"chunked"));
+    // HTTP/2 could hold the body to one, and the origin believe the other.
+    let lengths = request.headers().get_all(header::CONTENT_LENGTH);
+    let two_lengths = lengths.iter().nth(1).is_some();
     if matches!(*method, Method::CONNECT | Method::TRACE) {
         Err(StatusCode::METHOD_NOT_ALLOWED)
-    } else if !(path.starts_with('/') || (path == "*" && method == Method::OPTIONS)) {
+    } else if !(path.starts_with('/') || (path == "*" && method == Method::OPTIONS)) || two_lengths
+    {
         Err(StatusCode::BAD_REQUEST)
     } else if !chunked || codings.next().is_some() {
         Err(StatusCode::NOT_IMPLEMENTED)

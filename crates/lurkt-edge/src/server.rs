@@ -1,6 +1,6 @@
 //! Listens, and obeys signals.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource::Nofile, getrlimit, setrlimit};
@@ -62,8 +62,9 @@ async fn serve(edge: &Arc<Edge>) -> Result<()> {
         }));
     }
     let sites = edge.sites.load_full();
-    let services = sites.services.values();
-    lines.extend(services.map(|link| format!("Key protection: {}", link.service.protection())));
+    let links = sites.services.values().filter(|link| link.fault.is_none());
+    let protections = links.map(|link| format!("Key protection: {}", link.service.protection()));
+    lines.extend(protections.collect::<BTreeSet<_>>());
     eprintln!("{}\nSites: {}", lines.join("\n"), sites.all.len());
     drop(sites);
 

@@ -11,11 +11,12 @@ use std::{
     num::{NonZeroU32, NonZeroUsize},
     ops::Range,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use hyper::http::uri::Authority;
-use lurkt::attest::{Policy, RootName};
+use lurkt::attest::{Expectation, Policy, RootName};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -41,6 +42,7 @@ pub(crate) struct Config {
     workers: Option<NonZeroUsize>,
     max_connections: Option<NonZeroU32>,
     attest: Option<Text<RootName>>,
+    attest_interval: Option<Spanned<u32>>,
     expect: Option<Text<Policy>>,
     policy: Option<Spanned<PathBuf>>,
     #[serde(skip)]
@@ -116,6 +118,7 @@ pub(crate) struct Fixed {
     pub(crate) max_connections: u32,
     /// A [`RootName`].
     pub(crate) attest: Option<String>,
+    pub(crate) attest_interval: Duration,
     pub(crate) policy: Option<Policy>,
 }
 
@@ -183,6 +186,18 @@ impl Config {
             (.., None, None) => None,
         };
         let attest = (self.attest.as_ref()).map(|root| root.0.within(&source.beside("")));
+        let flag = args.attest_interval.map(|it| Spanned::new(FLAG, it));
+        let attest_interval = match flag.as_ref().or(self.attest_interval.as_ref()) {
+            Some(it) if (1..=MAX_ATTEST_INTERVAL).contains(it.get_ref()) => {
+                Duration::from_secs((*it.get_ref()).into())
+            }
+            Some(it) => {
+                let advice =
+                    format!("the time between quotes is 1 to {MAX_ATTEST_INTERVAL} seconds");
+                return Err(source.error(it.span(), advice));
+            }
+            None => lurkt::attest::INTERVAL,
+        };
         let access_log = match self.access_log.as_deref().map(LogTarget::from) {
             Some(LogTarget::File(path)) => LogTarget::File(source.beside(path)),
             other => other.unwrap_or(LogTarget::Stdout),
@@ -198,6 +213,7 @@ impl Config {
             workers: args.workers.or(self.workers),
             max_connections: self.max_connections.map_or(16_384, NonZeroU32::get),
             attest: (args.attest.clone().or(attest.transpose()?)).map(|root| root.to_string()),
+            attest_interval,
             policy,
         })
     }
@@ -238,4 +254,6 @@ impl Source {
 
 /// The span of a setting that is from the command line.
 const FLAG: Range<usize> = usize::MAX..usize::MAX;
+/// Evidence stays young enough for the default policy if one quote is missed.
+const MAX_ATTEST_INTERVAL: u32 = Expectation::DEFAULT_MAX_AGE / 2;
 const MAX_FILE: u64 = 16 << 20;

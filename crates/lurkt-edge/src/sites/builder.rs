@@ -1,14 +1,14 @@
 //! Makes the sites of a configuration, keeping the links and caches of the one before.
 
-use std::{fs, ops::Range, path::PathBuf, sync::Arc, time::Duration};
+use std::{ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hyper::header::HeaderValue;
-use lurkt::{Acceptor, Remote, Service, attest::Attester, link::Credential};
+use lurkt::{Acceptor, Service};
 use rustls::pki_types::ServerName;
 use toml::Spanned;
 
-use super::{Backend, Http, Link, Site, Sites, tenants};
+use super::{Backend, Http, Site, Sites, links, tenants};
 use crate::{
     cache::Cache,
     config::{Config, OriginUrl, Protocol, SiteConfig, Span, Text},
@@ -22,23 +22,16 @@ use crate::{
 pub(crate) struct Builder<'a> {
     config: &'a Config,
     edge: &'a Edge,
-    attester: Option<&'a Attester>,
     old: &'a Sites,
     new: Sites,
     origins: Origins,
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(
-        config: &'a Config,
-        edge: &'a Edge,
-        attester: Option<&'a Attester>,
-        old: &'a Sites,
-    ) -> Self {
+    pub(crate) fn new(config: &'a Config, edge: &'a Edge, old: &'a Sites) -> Self {
         Self {
             config,
             edge,
-            attester,
             old,
             new: Sites::default(),
             origins: Origins::default(),
@@ -56,6 +49,7 @@ impl<'a> Builder<'a> {
             };
             self.new.caches.insert(tenant.clone(), cache);
         }
+        self.new.services = links::open(config, self.edge, &self.old.services)?;
         for spanned in &config.sites {
             let site = Arc::new(self.site(spanned)?);
             let names = spanned.get_ref().names.iter();
@@ -88,7 +82,9 @@ impl<'a> Builder<'a> {
         }
         let credential = (site.service.as_ref().or(self.config.service.as_ref()))
             .ok_or_else(|| lacks("name the Service's credential, with `service` or --service"))?;
-        let service = source.open(credential, |path| self.connect(path))?;
+        let key = site.key.as_ref().map(|key| key.get_ref().clone());
+        let signer = (source.beside(credential.get_ref()), key);
+        self.check_signer(site, credential, &signer)?;
         let connect_timeout = span(&site.connect_timeout, 10);
         let origin_timeout = span(&site.origin_timeout, 60);
         let (backend, alpn) = match url.protocol {
@@ -107,13 +103,10 @@ impl<'a> Builder<'a> {
                 vec![&b"h2"[..], b"http/1.1", b"http/1.0"],
             ),
         };
-        let (label, key) = (tenants::label(site), site.key.as_ref());
+        let label = tenants::label(site);
         Ok(Site {
-            acceptor: self.acceptor(&service, site, &alpn)?,
-            signer: (
-                source.beside(credential.get_ref()),
-                key.map(|key| key.get_ref().clone()),
-            ),
+            acceptor: acceptor(&self.new.services[&signer.0].service, site, &alpn)?,
+            signer,
             backend,
             idle_timeout: span(&self.config.idle_timeout, 60),
             tunnel_timeout: span(&site.tunnel_timeout, 60 * 60),
@@ -155,46 +148,31 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// One link serves every site that names the credential, until that file changes.
-    fn connect(&mut self, path: PathBuf) -> Result<Service> {
-        if let Some(link) = self.new.services.get(&path) {
-            return Ok(link.service.clone());
+    /// What a tenant does with its own Service must not stop a start or a reload for the others, so
+    /// that is only a warning. It is an error if the edit itself would take a site down.
+    fn check_signer(
+        &self,
+        site: &SiteConfig,
+        credential: &Spanned<PathBuf>,
+        signer: &(PathBuf, Option<String>),
+    ) -> Result<()> {
+        let link = &self.new.services[&signer.0];
+        let checked = match (&link.fault, &site.key) {
+            (Some(fault), _) => Err(self.config.source.error(credential.span(), fault)),
+            (None, Some(key)) => self.check_key(&link.service, site, key),
+            (None, None) => Ok(()),
+        };
+        let names = site.names.iter().map(|name| &*name.get_ref().0.0);
+        let mut names = names.chain(site.names.is_empty().then_some(""));
+        let edited = |old: &Arc<Site>| link.is_new || old.signer != *signer;
+        let replaces = names.any(|name| self.old.by_name.get(name).is_some_and(edited));
+        match checked {
+            Err(error) if site.service.is_some() && !replaces => {
+                tracing::warn!("{error}; this site's handshakes fail until that is mended");
+                Ok(())
+            }
+            other => other,
         }
-        let stamp = fs::metadata(&path).and_then(|it| Ok((it.modified()?, it.len())));
-        let stamp = stamp.ok();
-        let service = match self.old.services.get(&path).filter(|it| it.stamp == stamp) {
-            Some(link) => link.service.clone(),
-            None => {
-                let mut remote = Remote::new(Credential::load(&path)?);
-                if let Some(attester) = self.attester {
-                    remote = remote.attest(attester.clone());
-                }
-                if let Some(policy) = &self.edge.fixed.policy {
-                    remote = remote.expect(policy.clone());
-                }
-                (remote.start()).with_context(|| path.display().to_string())?
-            }
-        };
-        let link = Link {
-            service: service.clone(),
-            stamp,
-        };
-        self.new.services.insert(path, link);
-        Ok(service)
-    }
-
-    fn acceptor(&self, service: &Service, site: &SiteConfig, alpn: &[&[u8]]) -> Result<Acceptor> {
-        let resolver = match &site.key {
-            Some(key) => {
-                self.check_key(service, site, key)?;
-                service.resolver_for(key.get_ref())
-            }
-            None => service.resolver(),
-        };
-        let builder = service.config_builder().with_no_client_auth();
-        let mut config = builder.with_cert_resolver(resolver);
-        config.alpn_protocols = alpn.iter().map(|protocol| protocol.to_vec()).collect();
-        Ok(service.acceptor(config)?)
     }
 
     /// A certificate may come or be renewed later, so what it lacks today is only a warning.
@@ -203,7 +181,7 @@ impl<'a> Builder<'a> {
         let Some(certified) = service.certified_key(name) else {
             let known = service.keys().iter().any(|key| key.name == *name);
             let advice = "the Service gives this edge no such key; see `lurkt engine show`";
-            return known.then_some(()).ok_or(source.error(key.span(), advice));
+            return (known.then_some(())).ok_or_else(|| source.error(key.span(), advice));
         };
         for name in &site.names {
             let host = match &name.get_ref().0.0 {
@@ -217,6 +195,17 @@ impl<'a> Builder<'a> {
         }
         Ok(())
     }
+}
+
+fn acceptor(service: &Service, site: &SiteConfig, alpn: &[&[u8]]) -> Result<Acceptor> {
+    let resolver = match &site.key {
+        Some(key) => service.resolver_for(key.get_ref()),
+        None => service.resolver(),
+    };
+    let builder = service.config_builder().with_no_client_auth();
+    let mut config = builder.with_cert_resolver(resolver);
+    config.alpn_protocols = alpn.iter().map(|protocol| protocol.to_vec()).collect();
+    Ok(service.acceptor(config)?)
 }
 
 /// A setting that would do nothing for this kind of origin.

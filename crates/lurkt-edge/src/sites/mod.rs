@@ -1,14 +1,16 @@
 //! The sites of one configuration, by name.
 
 mod builder;
+mod links;
 mod tenants;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use hyper::header::HeaderValue;
-use lurkt::{Acceptor, Service};
+use lurkt::Acceptor;
 
 pub(crate) use self::builder::Builder;
+use self::links::Link;
 use crate::{
     cache::Cache,
     metrics::Counters,
@@ -27,13 +29,6 @@ pub(crate) struct Sites {
     rule_sets: RuleSets,
     /// As [`crate::config::Name`] has them. The site of all other names has the empty one.
     by_name: HashMap<String, Arc<Site>>,
-}
-
-/// A Service, and the time and length of the credential with which it was reached.
-#[derive(Clone)]
-pub(crate) struct Link {
-    pub(crate) service: Service,
-    stamp: Option<(std::time::SystemTime, u64)>,
 }
 
 pub(crate) struct Site {
