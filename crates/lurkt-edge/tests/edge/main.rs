@@ -3,12 +3,22 @@
 #![cfg(target_os = "linux")]
 
 mod basics;
+mod browser;
 mod cache;
 mod cache_disk;
 mod cache_fills;
 mod cache_tenants;
+mod fields;
+mod framing;
+mod memory;
+mod observing;
+mod origins;
+mod reload;
+mod sites;
 #[allow(dead_code, unused_imports)]
 mod support;
+mod tcp;
+mod trust;
 #[cfg(feature = "waf")]
 mod waf;
 #[cfg(not(feature = "waf"))]

@@ -12,11 +12,12 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     process::{Child, Command},
 };
 
-use super::{Client, Protocol, Reply, eventually, text, until};
+use super::{Client, Protocol, Reply, Tls, eventually, read_all, read_head, text, until};
 
 /// The name for which every [`Rig`] has a key.
 pub(crate) const SITE: &str = "site.test";
@@ -145,6 +146,34 @@ impl Edge {
     pub(crate) async fn get(&self, name: &str, path: &str) -> Reply {
         let client = self.connect(Protocol::Http1, name).await;
         client.unwrap().get(path).await
+    }
+
+    /// Sends these bytes on a new HTTP/1.1 connection for [`SITE`].
+    pub(crate) async fn open(&self, bytes: impl AsRef<[u8]>) -> Tls {
+        let mut tls = Protocol::Http1.tls(self.address(), SITE).await.unwrap();
+        // The edge may hang up before it has read all.
+        let _ = tls.write_all(bytes.as_ref()).await;
+        tls
+    }
+
+    /// All that it answers to these bytes, until it closes the connection.
+    pub(crate) async fn raw(&self, bytes: impl AsRef<[u8]>) -> String {
+        read_all(self.open(bytes).await).await
+    }
+
+    /// A WebSocket that has had the first message of [`websocket`](super::websocket).
+    pub(crate) async fn websocket(&self) -> Tls {
+        let head = "GET /ws HTTP/1.1\r\nHost: site.test\r\nConnection: keep-alive, Upgrade\r\n\
+            Upgrade: WebSocket\r\nSec-WebSocket-Version: 13\r\n\
+            Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n";
+        let mut tls = self.open(head).await;
+        let head = eventually(read_head(&mut tls)).await;
+        assert!(head.starts_with("HTTP/1.1 101"), "{head}");
+        // RFC 6455, 1.3.
+        assert!(head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="), "{head}");
+        let first = eventually(tls.read_u32()).await.unwrap();
+        assert_eq!(&first.to_be_bytes(), b"\x81\x02hi");
+        tls
     }
 
     /// A request to the admin port, such as `admin("PURGE", "/site.test/a")`.

@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
-use hyper::body::Frame;
-use tokio::sync::mpsc;
+use hyper::body::{Frame, Incoming};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::mpsc,
+};
 
 pub(crate) use self::{
     client::{Client, Protocol, Reply, Tls, request, text},
     edge::{Edge, Rig, SITE},
     nginx::Nginx,
-    origin::{Origin, read_head, response},
+    origin::{Origin, echo, read_head, response, websocket},
 };
 
 pub(crate) type Body = BoxBody<Bytes, std::io::Error>;
@@ -59,6 +62,33 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
         }
     })
     .await;
+}
+
+/// What comes until the stream ends or breaks.
+pub(crate) async fn read_all(mut stream: Tls) -> String {
+    let mut bytes = Vec::new();
+    let _ = eventually(stream.read_to_end(&mut bytes)).await;
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Checks that the other end sends back what it gets.
+pub(crate) async fn bounce(stream: &mut Tls, len: usize) {
+    let (sent, mut got) = (pattern(len), vec![0; len]);
+    let (mut from, mut to) = tokio::io::split(stream);
+    let send = async { to.write_all(&sent).await.and(to.flush().await) };
+    let both = async { tokio::try_join!(send, from.read_exact(&mut got)) };
+    eventually(both).await.unwrap();
+    assert!(got == sent);
+}
+
+/// The next piece of a body.
+pub(crate) async fn next_piece(body: &mut Incoming) -> Bytes {
+    let frame = eventually(body.frame()).await.unwrap();
+    frame.unwrap().into_data().unwrap()
+}
+
+pub(crate) fn piece(bytes: impl Into<Bytes>) -> std::io::Result<Frame<Bytes>> {
+    Ok(Frame::data(bytes.into()))
 }
 
 /// Bytes in which a wrong offset shows.

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::until;
+use super::{Origin, until};
 
 /// The process is killed when this is dropped.
 pub(crate) struct Nginx {
@@ -24,6 +24,24 @@ impl Nginx {
     /// `server` is what its one `server` block holds. It serves what [`Self::write`] writes.
     pub(crate) async fn start(server: &str) -> Self {
         Self::listening("", server).await
+    }
+
+    /// Serves its files, and passes all else to `application` as it comes.
+    pub(crate) async fn proxy(application: &Origin, server: &str) -> Self {
+        Self::start(&format!(
+            "{server}
+            location / {{ try_files $uri @application; }}
+            location @application {{
+                proxy_pass {};
+                proxy_http_version 1.1;
+                proxy_buffering off;
+                proxy_request_buffering off;
+                proxy_set_header Upgrade $http_upgrade;
+                proxy_set_header Connection $http_connection;
+            }}",
+            application.url()
+        ))
+        .await
     }
 
     /// `options` are those of `listen`, such as `ssl`.

@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    io,
     net::SocketAddr,
     sync::{
         Arc,
@@ -9,15 +10,17 @@ use std::{
     },
 };
 
+use headers::{HeaderMapExt, SecWebsocketAccept, SecWebsocketKey};
+use http_body_util::BodyExt;
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
 
-use super::Body;
+use super::{Body, whole};
 
 /// Its connections are cut when it is dropped.
 pub(crate) struct Origin {
@@ -100,6 +103,31 @@ pub(crate) fn response(status: u16, fields: &[(&str, &str)], body: Body) -> Resp
     let start = Response::builder().status(status);
     let head = (fields.iter()).fold(start, |head, (name, value)| head.header(*name, *value));
     head.body(body).unwrap()
+}
+
+/// Answers with the request's own body, as it comes.
+pub(crate) async fn echo(request: Request<Incoming>) -> Response<Body> {
+    response(
+        200,
+        &[],
+        request.into_body().map_err(io::Error::other).boxed(),
+    )
+}
+
+/// Accepts a WebSocket, sends the text `hi`, and then sends back every byte.
+pub(crate) async fn websocket(request: Request<Incoming>) -> Response<Body> {
+    let key: SecWebsocketKey = request.headers().typed_get().unwrap();
+    tokio::spawn(async move {
+        let stream = TokioIo::new(hyper::upgrade::on(request).await.unwrap());
+        let (mut from, mut to) = tokio::io::split(stream);
+        to.write_all(b"\x81\x02hi").await?;
+        tokio::io::copy(&mut from, &mut to).await?;
+        to.shutdown().await
+    });
+    let fields = [("connection", "upgrade"), ("upgrade", "websocket")];
+    let mut response = response(101, &fields, whole(""));
+    (response.headers_mut()).typed_insert(SecWebsocketAccept::from(key));
+    response
 }
 
 /// Reads up to an empty line or the end, and no further.
