@@ -6,6 +6,7 @@ mod certificates;
 mod client_auth;
 mod concurrency;
 mod failures;
+mod greeting;
 mod hello;
 #[cfg(target_os = "linux")]
 mod isolated;
