@@ -15,7 +15,6 @@ mod observing;
 mod origins;
 mod reload;
 mod sites;
-#[allow(dead_code, unused_imports)]
 mod support;
 mod tcp;
 mod trust;

@@ -1,11 +1,14 @@
 //! Origins that are verified, slow or broken, and clients that are slow.
 
-use std::future::pending;
+use std::{fs, future::pending};
 
 use http_body_util::BodyExt;
 use lurkt::KeyKind;
 use lurkt_testkit::Authority;
-use tokio::io::AsyncWriteExt;
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpSocket, TcpStream},
+};
 
 use crate::support::*;
 
@@ -210,4 +213,47 @@ async fn past_max_connections_a_client_waits_for_a_seat() {
     assert!(!second.is_finished());
     drop(first);
     assert_eq!(second.await.unwrap().unwrap().get("/").await.status(), 200);
+}
+
+#[tokio::test]
+async fn an_origin_that_takes_no_connection_is_a_502_or_a_504() {
+    let (rig, socket) = (Rig::new().await, TcpSocket::new_v4().unwrap());
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap();
+    let times = "connect_timeout = '300ms'\norigin_timeout = '1h'";
+    let edge = rig
+        .configured(&format!("[[site]]\norigin = 'http://{address}'\n{times}"))
+        .await;
+    assert_eq!(edge.get(SITE, "/").await.status(), 502);
+
+    // Its queue has room for one, and the system ignores any more.
+    let _listener = socket.listen(0).unwrap();
+    let _queued = TcpStream::connect(address).await.unwrap();
+    assert_eq!(edge.get(SITE, "/").await.status(), 504);
+}
+
+#[tokio::test]
+async fn an_origin_cannot_keep_a_descriptor_by_leaving_an_upload_unread() {
+    let origin = Origin::raw(async |mut tcp| {
+        read_head(&mut tcp).await;
+        tcp.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+            .await
+            .unwrap();
+        pending().await
+    });
+    let (rig, origin) = (Rig::new().await, origin.await);
+    let times = "connect_timeout = '1s'\norigin_timeout = '1s'";
+    let edge = rig
+        .configured(&format!("[[site]]\norigin = '{}'\n{times}", origin.url()))
+        .await;
+    let descriptors = || {
+        fs::read_dir(format!("/proc/{}/fd", edge.pid()))
+            .unwrap()
+            .count()
+    };
+    let before = descriptors();
+    let mut client = edge.client(Protocol::Http1).await;
+    let upload = request("POST", "/", &[], whole(vec![0; 64 << 20]));
+    assert_eq!(client.send(upload).await.unwrap().status(), 204);
+    until(async || descriptors() <= before).await;
 }
