@@ -72,7 +72,7 @@ fn the_edge_guide_works() {
     });
     let mut reader = Reader::new();
     let config = blocks("edge.md", "toml").replace("127.0.0.1:8080", &origin);
-    (reader.site).write("sites.toml", config.replace(":9180", ":0"));
+    (reader.site).write("sites.toml", config.replace(":9090", ":0"));
     (reader.addresses).insert("http://127.0.0.1:8080".into(), format!("http://{origin}"));
     for checked in ["127.0.0.1:8444", "127.0.0.1:8446"] {
         (reader.addresses).insert(checked.into(), "127.0.0.1:0".into());

@@ -14,9 +14,8 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
-use tower_http::timeout::TimeoutError;
 
-use crate::body::{self, Body, BoxError, Piece};
+use crate::body::{self, Body, BoxError, ClientFault, Piece};
 
 /// What has been read of a body, and what is left.
 pub(super) struct Start {
@@ -52,8 +51,11 @@ pub(super) async fn read(
             next,
             rest: (!ended).then_some(body),
         }),
-        Ok(Err(error)) if !error.is::<TimeoutError>() => Err(StatusCode::BAD_REQUEST),
-        _ => Err(StatusCode::REQUEST_TIMEOUT),
+        Ok(Err(error)) => match error.downcast_ref() {
+            Some(ClientFault(status)) => Err(*status),
+            None => Err(StatusCode::BAD_REQUEST),
+        },
+        Err(_) => Err(StatusCode::REQUEST_TIMEOUT),
     }
 }
 

@@ -234,6 +234,25 @@ async fn own_rules_are_reloaded_and_cannot_turn_blocking_off_or_write_requests()
 }
 
 #[tokio::test]
+async fn a_stalled_body_times_out_and_never_reaches_the_origin() {
+    let rig = Rig::new().await;
+    let origin = Origin::start(|_| async { response(200, &[], whole("")) }).await;
+    rig.write("none.conf", "");
+    let site = site(
+        SITE,
+        &origin.url(),
+        "waf = 'block'\nwaf_rules = ['none.conf']",
+    );
+    let edge = rig
+        .configured(&format!("idle_timeout = '1s'\n{site}"))
+        .await;
+    let (_sender, body) = channel();
+    let mut client = edge.client(Protocol::Http2).await;
+    assert_eq!(post(&mut client, FORM, body).await, 408);
+    assert_eq!(origin.connections(), 0);
+}
+
+#[tokio::test]
 async fn settings_that_would_protect_nothing_are_errors() {
     let rig = Rig::new().await;
     rig.write("marked.conf", "\u{feff}# A rule.\n");
