@@ -30,6 +30,14 @@ impl Program {
         name: "file_server-multi-buffer",
         cargo_args: "--package lurkt-examples --example file_server --features multi-buffer",
     };
+    pub(crate) const EDGE: Self = Self {
+        name: "lurkt-edge",
+        cargo_args: "--package lurkt-edge --bin lurkt-edge",
+    };
+    pub(crate) const LURKT_MULTI_BUFFER: Self = Self {
+        name: "lurkt-multi-buffer",
+        cargo_args: "--package lurkt-cli --bin lurkt --features multi-buffer",
+    };
 
     pub(crate) const LURKT: Self = Self {
         name: "lurkt",

@@ -6,12 +6,16 @@ use rustls::NamedGroup;
 
 use crate::{SERVER_NAME, Suite};
 
-/// A new connection and one GET.
+/// One GET, by default on a new connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Workload {
     pub(crate) suite: Suite,
     pub(crate) resumes: bool,
     pub(crate) body_len: usize,
+    /// Whether each client keeps one connection for all of its GETs.
+    pub(crate) keeps_alive: bool,
+    /// How many sites the connections go to in turn. See [`site_name`].
+    pub(crate) sites: usize,
 }
 
 impl Workload {
@@ -39,6 +43,16 @@ impl Workload {
             suite: Suite { name, key, group },
             resumes: false,
             body_len: 1 << 10,
+            keeps_alive: false,
+            sites: 1,
         }
+    }
+}
+
+/// The host name of one of many sites, from 0.
+pub(crate) fn site_name(number: usize) -> String {
+    match number {
+        0 => SERVER_NAME.into(),
+        _ => format!("site-{number}.test"),
     }
 }

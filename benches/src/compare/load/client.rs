@@ -2,7 +2,10 @@
 
 use std::{
     net::SocketAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -15,18 +18,27 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::tls::insecure_config;
-use crate::{Handshake, SERVER_NAME, compare::workload::Workload};
+use crate::{
+    Handshake,
+    compare::workload::{Workload, site_name},
+};
 
 pub(crate) struct Client {
     connector: TlsConnector,
     address: SocketAddr,
     workload: Workload,
-    last_request: String,
 }
 
-/// A connection that went as it should.
+/// A connection, and the request to send on it.
+pub(super) struct Open {
+    stream: TlsStream<TcpStream>,
+    request: String,
+    body_len: usize,
+}
+
+/// A GET that went as it should.
 pub(crate) struct Visit {
-    /// From before the TCP connection to the server's Finished.
+    /// From before the TCP connection to the server's Finished. Zero on an open connection.
     pub(crate) handshake: Duration,
     /// From the same moment to the end of the body.
     pub(crate) total: Duration,
@@ -43,18 +55,18 @@ impl Client {
             connector: Arc::new(config).into(),
             address,
             workload,
-            last_request: request(workload, "close"),
         })
     }
 
     /// Connects, fetches the file, and waits for the server to close.
     pub(crate) async fn visit(&self) -> Result<Visit> {
         let start = Instant::now();
-        let mut stream = self.connect().await?;
+        let mut open = self.connect("close").await?;
         let handshake = start.elapsed();
-        self.get(&mut stream, &self.last_request).await?;
+        open.get().await?;
         let total = start.elapsed();
 
+        let mut stream = open.stream;
         ensure!(stream.fill_buf().await?.is_empty(), "the body is too long");
         let (socket, tls) = stream.get_mut();
         ensure!(
@@ -90,23 +102,49 @@ impl Client {
 
     /// Opens a connection that stays open between requests.
     pub(crate) async fn stay(&self) -> Result<impl AsyncFnMut() -> Result<()>> {
-        let (mut stream, request) = (self.connect().await?, request(self.workload, "keep-alive"));
-        Ok(async move || self.get(&mut stream, &request).await)
+        let mut open = self.connect("keep-alive").await?;
+        Ok(async move || open.get().await)
     }
 
-    async fn connect(&self) -> Result<TlsStream<TcpStream>> {
+    /// A visit as the workload has it. `kept` is the connection of the one before, if it stays open.
+    pub(super) async fn next(&self, kept: &mut Option<Open>) -> Result<Visit> {
+        let open = match kept {
+            Some(open) => open,
+            None if self.workload.keeps_alive => kept.insert(self.connect("keep-alive").await?),
+            None => return self.visit().await,
+        };
+        let start = Instant::now();
+        open.get().await?;
+        Ok(Visit {
+            handshake: Duration::ZERO,
+            total: start.elapsed(),
+            resumed: false,
+        })
+    }
+
+    /// `connection` is the value of that field in its requests.
+    async fn connect(&self, connection: &str) -> Result<Open> {
+        static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
+        let host = site_name(CONNECTIONS.fetch_add(1, Relaxed) % self.workload.sites);
+        let body_len = self.workload.body_len;
+        let request =
+            format!("GET /{body_len} HTTP/1.1\r\nHost: {host}\r\nConnection: {connection}\r\n\r\n");
         let socket = TcpStream::connect(self.address).await?;
         socket.set_nodelay(true)?;
         // Closing with a reset leaves no port in TIME_WAIT on either side.
         socket.set_zero_linger()?;
-        Ok(self
-            .connector
-            .connect(SERVER_NAME.try_into()?, socket)
-            .await?)
+        Ok(Open {
+            stream: self.connector.connect(host.try_into()?, socket).await?,
+            request,
+            body_len,
+        })
     }
+}
 
-    async fn get(&self, stream: &mut TlsStream<TcpStream>, request: &str) -> Result<()> {
-        stream.write_all(request.as_bytes()).await?;
+impl Open {
+    async fn get(&mut self) -> Result<()> {
+        let stream = &mut self.stream;
+        stream.write_all(self.request.as_bytes()).await?;
         stream.flush().await?;
 
         let mut head = Vec::with_capacity(512);
@@ -121,10 +159,12 @@ impl Client {
             "the response is {}",
             head.escape_ascii()
         );
-        let mut left = self.workload.body_len;
+        let mut left = self.body_len;
         while left > 0 {
-            let len = stream.fill_buf().await?.len();
+            let piece = stream.fill_buf().await?;
+            let len = piece.len();
             ensure!(len > 0, "the body is too short");
+            ensure!(Some(piece) == RECORD.get(..len), "the body is not the file");
             left = left.checked_sub(len).context("the body is too long")?;
             stream.consume(len);
         }
@@ -132,7 +172,5 @@ impl Client {
     }
 }
 
-fn request(workload: Workload, connection: &str) -> String {
-    let file = workload.body_len;
-    format!("GET /{file} HTTP/1.1\r\nHost: {SERVER_NAME}\r\nConnection: {connection}\r\n\r\n")
-}
+/// The most of a file that comes in one piece.
+static RECORD: [u8; 16 << 10] = [b'x'; _];

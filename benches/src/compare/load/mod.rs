@@ -1,4 +1,4 @@
-//! The load: many clients on one thread, each opening a connection as its last one closes.
+//! The load: many clients on one thread, each starting a visit as its last one ends.
 
 mod attempts;
 mod client;
@@ -11,8 +11,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use tokio::{runtime::Builder, task::JoinSet, time::timeout};
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::Mutex,
+    task::JoinSet,
+    time::timeout,
+};
 
+use self::client::Open;
 pub(crate) use self::{
     attempts::{Attempt, attempts},
     client::{Client, Visit},
@@ -20,25 +26,36 @@ pub(crate) use self::{
 use super::{interrupt, workload::Workload};
 
 pub(crate) struct Load {
-    clients: Vec<Arc<Client>>,
+    visitors: Vec<Arc<Visitor>>,
     resumes: bool,
+    /// Open connections belong to it.
+    runtime: Runtime,
 }
+
+/// A client, and its connection if that stays open.
+type Visitor = (Client, Mutex<Option<Open>>);
 
 impl Load {
     /// Each client connects once, which gives it a ticket.
     pub(crate) fn new(address: SocketAddr, workload: Workload, parallel: usize) -> Result<Self> {
-        let clients = (0..parallel).map(|_| Client::new(address, workload).map(Arc::new));
+        let visitor = |_| {
+            Ok(Arc::new((
+                Client::new(address, workload)?,
+                Mutex::default(),
+            )))
+        };
         let load = Self {
-            clients: clients.collect::<Result<_>>()?,
+            visitors: (0..parallel).map(visitor).collect::<Result<_>>()?,
+            runtime: runtime()?,
             resumes: workload.resumes,
         };
-        block_on(load.visits(Duration::ZERO))?;
+        load.runtime.block_on(load.visits(Duration::ZERO))?;
         Ok(load)
     }
 
-    /// Opens connections for `window`, and returns when the last has closed.
+    /// Starts visits for `window`, and returns when the last has ended.
     pub(crate) fn run(&self, window: Duration) -> Result<Vec<Visit>> {
-        let visits = block_on(self.visits(window))?;
+        let visits = self.runtime.block_on(self.visits(window))?;
         // Stock rustls keeps 256 sessions, so a client that falls behind can lose its own.
         let strays = visits
             .iter()
@@ -54,15 +71,16 @@ impl Load {
 
     async fn visits(&self, window: Duration) -> Result<Vec<Visit>> {
         let end = Instant::now() + window;
-        let repeat = |client: Arc<Client>| async move {
-            let mut visits = vec![client.visit().await?];
+        let repeat = |visitor: Arc<Visitor>| async move {
+            let (client, kept) = (&visitor.0, &mut *visitor.1.lock().await);
+            let mut visits = vec![client.next(kept).await?];
             while Instant::now() < end {
                 interrupt::check()?;
-                visits.push(client.visit().await?);
+                visits.push(client.next(kept).await?);
             }
             anyhow::Ok(visits)
         };
-        let mut tasks: JoinSet<_> = self.clients.iter().cloned().map(repeat).collect();
+        let mut tasks: JoinSet<_> = self.visitors.iter().cloned().map(repeat).collect();
         let mut visits = Vec::new();
         let all = async {
             while let Some(task) = tasks.join_next().await {
@@ -78,10 +96,11 @@ impl Load {
 
 /// Runs `future`, and the tasks that it spawns, on this thread.
 pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
-    Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(future)
+    runtime()?.block_on(future)
+}
+
+fn runtime() -> Result<Runtime> {
+    Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
 /// Longer than any server's handshake deadline.

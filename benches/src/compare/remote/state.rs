@@ -28,7 +28,7 @@ use crate::compare::{
     load::block_on,
     process::output,
     servers::Server,
-    workload::Workload,
+    workload::{Workload, site_name},
 };
 
 /// It has one key, by default for [`Workload::P256`], and one Engine that may use every key.
@@ -83,7 +83,7 @@ impl State {
                 if number % (keys / 10) == 1 {
                     progress("adding keys", number * 10 / keys, 10);
                 }
-                let name = format!("site-{number}.test");
+                let name = site_name(number);
                 let identity = Authority::shared().issue(KeyKind::P256, &[&name]);
                 let request = Admin::AddKey {
                     name: &name,

@@ -8,25 +8,39 @@ use nix::sys::utsname::uname;
 use crate::compare::{build::workspace, cpus::Cpus, process::output};
 
 pub(super) fn describe() -> Result<String> {
-    let info = fs::read_to_string("/proc/cpuinfo")?;
-    let field = |name: &str| {
-        let mut fields = info.lines().filter_map(|line| line.split_once(':'));
-        let field = fields.find(|(key, _)| key.trim() == name);
-        field.map_or("unknown", |(_, value)| value.trim())
-    };
-    let has = |flag| field("flags").split(' ').any(|known| known == flag);
+    let info = fs::read_to_string(CPU_INFO)?;
+    let field = |name| field(&info, name);
     let system = uname()?;
     let release = system.release().to_string_lossy();
     Ok(format!(
         "{} {}CPUs of {} (family {}, model {}) {} AVX-512 IFMA, Linux {}",
         Cpus::allowed()?.count(),
-        if has("hypervisor") { "virtual " } else { "" },
+        if has(&info, "hypervisor") {
+            "virtual "
+        } else {
+            ""
+        },
         field("model name"),
         field("cpu family"),
         field("model"),
-        if has("avx512ifma") { "with" } else { "without" },
+        if has_ifma()? { "with" } else { "without" },
         release.split('-').next().unwrap_or_default(),
     ))
+}
+
+/// Whether `multi-buffer` would do its work here.
+pub(crate) fn has_ifma() -> Result<bool> {
+    Ok(has(&fs::read_to_string(CPU_INFO)?, "avx512ifma"))
+}
+
+fn has(info: &str, flag: &str) -> bool {
+    field(info, "flags").split(' ').any(|known| known == flag)
+}
+
+fn field<'a>(info: &'a str, name: &str) -> &'a str {
+    let mut fields = info.lines().filter_map(|line| line.split_once(':'));
+    let field = fields.find(|(key, _)| key.trim() == name);
+    field.map_or("unknown", |(_, value)| value.trim())
 }
 
 /// The versions of the compiler, and of the crates that do most of the work.
@@ -47,3 +61,5 @@ pub(super) fn rust_versions() -> Result<BTreeMap<String, String>> {
     }
     Ok(versions)
 }
+
+const CPU_INFO: &str = "/proc/cpuinfo";

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     figure::{Figure, Target, Unit, micros, quantile},
+    machine::has_ifma,
     table::{Cell, Table},
 };
 use super::sections::Section;

@@ -2,6 +2,7 @@
 
 mod attestation;
 mod connections;
+mod edge;
 mod fleet;
 mod hosts;
 mod latency;
@@ -33,6 +34,8 @@ pub(crate) enum Section {
     Scaling,
     /// A slow link, many keys, and Services that die or stall
     Link,
+    /// lurkt-edge beside nginx as a caching proxy, and with many tenants
+    Edge,
     /// An attested handshake against a plain one, and verifying a quote
     Attestation,
     /// Replicas on etcd: their costs, revocations, and an outage
@@ -52,6 +55,7 @@ impl Section {
             Self::Fleet => fleet::prepare(bench),
             Self::Hosts => hosts::prepare(bench),
             Self::Scaling => Peer::Lurkt.prepare(bench),
+            Self::Edge => edge::prepare(bench),
             Self::Link => {
                 Peer::Lurkt.prepare(bench)?;
                 bench.program(Program::LURKT).map(drop)
@@ -66,6 +70,7 @@ impl Section {
             Self::Latency => latency::run(bench),
             Self::Hosts => hosts::run(bench),
             Self::Scaling => scaling::run(bench),
+            Self::Edge => edge::run(bench),
             Self::Link => link::run(bench),
             Self::Attestation => attestation::run(bench),
             Self::Fleet => fleet::run(bench),

@@ -3,7 +3,9 @@
 mod engine;
 mod file_server;
 mod nginx;
+mod origin;
 mod peer;
+mod proxy;
 mod race;
 mod softhsm;
 mod under_load;
@@ -21,7 +23,9 @@ use tempfile::TempDir;
 pub(crate) use self::{
     engine::{Engine, Host},
     file_server::file_server,
+    origin::Origin,
     peer::Peer,
+    proxy::Proxy,
     race::{Race, Standings},
     under_load::{Sample, UnderLoad},
 };

@@ -1,4 +1,4 @@
-//! nginx, set up like `file_server` and tuned for new connections.
+//! nginx, set up like `file_server` or `lurkt-edge`, and tuned for new connections.
 
 use std::{fmt::Display, fs, net::SocketAddr, path::Path, process::Command};
 
@@ -15,8 +15,14 @@ pub(super) struct Site<'a> {
     pub(super) workers: usize,
     /// For the configuration, and whatever nginx writes.
     pub(super) folder: &'a Path,
-    pub(super) root: &'a Path,
+    pub(super) content: Content<'a>,
     pub(super) identity: &'a Identity,
+}
+
+pub(super) enum Content<'a> {
+    Files(&'a Path),
+    /// That of an origin, through a cache.
+    Cached(SocketAddr),
 }
 
 impl Nginx<'_> {
@@ -40,11 +46,19 @@ impl Nginx<'_> {
     /// `key` is the argument of `ssl_certificate_key`.
     pub(super) fn command(&self, site: &Site<'_>, key: impl Display) -> Result<Command> {
         let file = site.folder.join("nginx.conf");
+        let (cache, content) = match site.content {
+            Content::Files(root) => ("", format!("root \"{}\";", root.display())),
+            Content::Cached(origin) => (
+                "proxy_cache_path cache keys_zone=site:8m max_size=64m;",
+                format!("location / {{ proxy_pass http://{origin}; proxy_cache site; }}"),
+            ),
+        };
         let config = format!(
             include_str!("nginx.conf"),
             workers = site.workers,
             address = site.address,
-            root = site.root.display(),
+            cache = cache,
+            content = content,
             cert = site.identity.cert_path.display(),
             key = key,
         );

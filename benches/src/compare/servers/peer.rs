@@ -9,7 +9,7 @@ use rustls::NamedGroup;
 
 use super::{
     Server, file_server,
-    nginx::{Nginx, Site},
+    nginx::{Content, Nginx, Site},
     softhsm,
 };
 use crate::compare::{bench::Bench, build::Program, cpus::Placement, workload::Workload};
@@ -73,7 +73,7 @@ impl Peer {
                 address,
                 workers,
                 folder: folder.path(),
-                root: bench.root(),
+                content: Content::Files(bench.root()),
                 identity,
             };
             match self {

@@ -29,9 +29,9 @@ impl UnderLoad {
 
     /// The server is idle at both readings of its clocks, so they cover whole connections.
     pub(crate) fn sample(&self, window: Duration) -> Result<Sample> {
-        let pids = self.server.pids();
+        let (pids, own) = (self.server.pids(), self.server.process.family());
         self.server.placement.client()?.run(|| {
-            let (cpu, start) = (cpu_time(&pids)?, Instant::now());
+            let (cpu, own_cpu, start) = (cpu_time(&pids)?, cpu_time(&own)?, Instant::now());
             let visits = self
                 .load
                 .run(window)
@@ -39,6 +39,7 @@ impl UnderLoad {
             Ok(Sample {
                 elapsed: start.elapsed(),
                 cpu: cpu_time(&pids)? - cpu,
+                own_cpu: cpu_time(&own)? - own_cpu,
                 visits,
             })
         })
@@ -49,12 +50,19 @@ pub(crate) struct Sample {
     pub(crate) visits: Vec<Visit>,
     elapsed: Duration,
     cpu: Duration,
+    /// The part of it that is not a remote Service's.
+    own_cpu: Duration,
 }
 
 impl Sample {
-    /// The server's CPU time for each connection, in µs.
+    /// The server's CPU time for each visit, in µs.
     pub(crate) fn cost(&self) -> f64 {
         micros(self.cpu) / self.visits.len() as f64
+    }
+
+    /// The same without its remote Service.
+    pub(crate) fn own_cost(&self) -> f64 {
+        micros(self.own_cpu) / self.visits.len() as f64
     }
 
     /// The time that `share` of the connections stay within, in µs.
