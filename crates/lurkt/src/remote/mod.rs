@@ -19,7 +19,10 @@ use std::{
 use arc_swap::ArcSwap;
 use lurkt_host::{Host, Pending, Protection, queue::TIMEOUT};
 use lurkt_proto::{CallError, KeyInfo, Refusal, Reply, Request, admin::KeyChallenges};
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    runtime::{Handle, Id},
+    sync::{Notify, oneshot},
+};
 
 use self::{calls::Calls, evidence::Terms, link::Link};
 use crate::{
@@ -113,6 +116,7 @@ impl Remote {
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
                 calls: Calls::default(),
+                gathering: None,
                 routes: routes
                     .iter()
                     .map(|(address, _)| Route::new(address.clone()))
@@ -204,24 +208,11 @@ impl Host for RemoteHost {
     }
 
     fn submit(&self, request: &Request<'_>) -> Pending {
-        let submit = || {
-            let (call, pending) = calls::Call::new(request, TIMEOUT)?;
-            let mut state = self.shared.state();
-            if let Some(error) = state.shut_out() {
-                return Err(error);
-            }
-            let first = state.calls.is_empty();
-            state.calls.push(call)?;
-            if first {
-                self.shared.wake(&state);
-            }
-            Ok(pending)
-        };
-        submit().unwrap_or_else(|error| Err(error).into())
+        self.shared.submit(request, Handle::try_current().ok())
     }
 
     fn call(&self, request: &Request<'_>) -> Result<Reply, CallError> {
-        self.submit(request).wait(2 * TIMEOUT)
+        self.shared.submit(request, None).wait(2 * TIMEOUT)
     }
 }
 
@@ -238,6 +229,43 @@ struct Shared {
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Queues a call. A link is woken at once, or else by a task of the caller's runtime.
+    fn submit(self: &Arc<Self>, request: &Request<'_>, runtime: Option<Handle>) -> Pending {
+        let submit = || {
+            let (call, pending) = calls::Call::new(request, TIMEOUT)?;
+            let mut state = self.state();
+            if let Some(error) = state.shut_out() {
+                return Err(error);
+            }
+            state.calls.push(call)?;
+            match runtime {
+                None => self.wake(&state),
+                Some(runtime) if state.gathering == Some(runtime.id()) => {}
+                Some(runtime) => {
+                    state.gathering = Some(runtime.id());
+                    drop(state);
+                    runtime.spawn(self.clone().gather());
+                }
+            }
+            Ok(pending)
+        };
+        submit().unwrap_or_else(|error| Err(error).into())
+    }
+
+    /// Lets the handshakes that are ready to run join one write. It waits for no others.
+    async fn gather(self: Arc<Self>) {
+        tokio::task::yield_now().await;
+        let active = {
+            let mut state = self.state();
+            state.gathering = None;
+            state.active().filter(|_| !state.calls.is_empty())
+        };
+        // With the lock released, since the link's thread may run at once and needs it.
+        if let Some(active) = active {
+            self.wake[active].notify_one();
+        }
     }
 
     fn wake(&self, state: &State) {
@@ -267,6 +295,8 @@ impl Shared {
 struct State {
     /// The calls that are on no link.
     calls: Calls,
+    /// A runtime that is about to wake a link. Others do not count on it, since it may be idle.
+    gathering: Option<Id>,
     routes: Vec<Route>,
 }
 

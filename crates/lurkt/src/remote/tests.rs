@@ -44,6 +44,33 @@ fn only_so_many_calls_and_bytes_wait() {
     }
 }
 
+#[test]
+fn a_runtimes_calls_wake_the_link_together_and_hold_up_no_others() {
+    let shared = link().0.shared;
+    shared.update(0, |route| {
+        (route.links, route.keys) = (1, Some(Arc::default()))
+    });
+    let woken = || pin!(shared.wake[0].notified()).enable();
+    let submit = |runtime| drop(shared.submit(&Request::Status, runtime));
+    let runtime = || tokio::runtime::Builder::new_current_thread().build();
+    let (idle, busy) = (runtime().unwrap(), runtime().unwrap());
+    assert!(woken());
+
+    submit(Some(idle.handle().clone()));
+    for _ in 0..2 {
+        (0..3).for_each(|_| submit(Some(busy.handle().clone())));
+        assert_eq!(busy.metrics().num_alive_tasks(), 1);
+        assert!(!woken());
+        while busy.metrics().num_alive_tasks() > 0 {
+            busy.block_on(tokio::task::yield_now());
+        }
+        assert!(woken());
+    }
+    submit(Some(idle.handle().clone()));
+    submit(None);
+    assert!(woken());
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_answer_frame_is_only_so_long() {
     for (over, error) in [(0, closed()), (1, CallError::BadReply)] {
@@ -219,6 +246,7 @@ fn link() -> (Link, mpsc::Receiver<()>) {
     let shared = Arc::new(Shared {
         state: Mutex::new(State {
             calls: Calls::default(),
+            gathering: None,
             routes: vec![Route::new(Address::Unix("unused".into()))],
         }),
         wake: vec![Notify::new()],
