@@ -111,9 +111,12 @@ impl Connection {
             }
         };
         let sites = self.edge.sites.load();
-        let (own, named) = (&self.site.signer, self.server_name.as_ref() == Some(name));
-        let site =
-            (sites.find(name)).filter(|it| it.signer == *own || (named && it.signer.0 == own.0));
+        let (own, named) = (&self.site.signer, || {
+            self.server_name.as_ref() == Some(name)
+        });
+        let site = sites.find(name).filter(|it| {
+            Arc::ptr_eq(it, &self.site) || it.signer == *own || (named() && it.signer.0 == own.0)
+        });
         site.cloned().ok_or(StatusCode::MISDIRECTED_REQUEST)
     }
 

@@ -30,8 +30,12 @@ use clap::Parser;
 
 use crate::args::Args;
 
-/// The `modsecurity` crate frees the C library's strings with Rust's allocator, so any other one
-/// must be under `#[cfg(not(feature = "waf"))]`.
+/// A connection makes many small allocations, which cost more in the C library's allocator.
+#[cfg(not(feature = "waf"))]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The `modsecurity` crate frees the C library's strings with Rust's allocator, so they must be one.
 #[cfg(feature = "waf")]
 #[global_allocator]
 static ALLOCATOR: std::alloc::System = std::alloc::System;

@@ -6,6 +6,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use headers::{Date, Expires, HeaderMapExt, LastModified};
 use http_cache_semantics::{CacheOptions, CachePolicy};
 use hyper::{
@@ -65,9 +66,7 @@ impl Head {
         if !policy.is_storable() || is_private(headers) || (life.is_zero() && !validated) {
             return None;
         }
-        let mut stored: HeaderMap = (headers.iter())
-            .map(|(name, value)| (name.clone(), detach(value)))
-            .collect();
+        let mut stored = packed(headers)?;
         stored.remove(header::TRAILER);
         if !stored.contains_key(header::DATE) {
             stored.typed_insert(Date::from(received));
@@ -250,6 +249,17 @@ fn lowered(headers: &HeaderMap, names: &[HeaderName]) -> Option<HeaderMap> {
         }
     }
     Some(fields)
+}
+
+/// A copy whose values lie side by side, so that a hit touches little memory.
+fn packed(headers: &HeaderMap) -> Option<HeaderMap> {
+    let values: Vec<_> = headers.values().map(HeaderValue::as_bytes).collect();
+    let mut rest = Bytes::from(values.concat());
+    let fields = headers.iter().map(|(name, value)| {
+        let value = HeaderValue::from_maybe_shared(rest.split_to(value.len()));
+        Some((name.clone(), value.ok()?))
+    });
+    fields.collect()
 }
 
 /// A copy that does not keep a connection's whole buffer alive.
