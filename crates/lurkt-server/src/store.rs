@@ -50,12 +50,18 @@ impl Store {
         }
     }
 
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.url.tls || self.ca.is_some() || self.cert.is_some()
+    }
+
     /// The same with absolute paths, which a folder can remember, unless it contradicts itself.
     pub(crate) fn checked(&self) -> Result<Self, Error> {
         let fault = if self.cert.is_some() != self.key.is_some() {
             "give both a client certificate for the store and its key, or neither"
         } else if self.url.user.is_some() != self.password_file.is_some() {
             "give both a user in the store's address (etcd://USER@...) and a password file, or neither"
+        } else if self.password_file.is_some() && !self.uses_tls() {
+            "the store's password would cross the network in the clear; use etcds://, or give the store's CA"
         } else if !(1..=u32::MAX.into()).contains(&self.max_stale.as_secs()) {
             "the time that a replica may serve without its store is out of range; choose from a second to 100 years"
         } else {
@@ -185,6 +191,16 @@ mod tests {
             let error = bad.parse::<StoreUrl>().unwrap_err();
             assert!(!error.to_string().contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn a_password_needs_tls() {
+        let store = |url: &str| Store {
+            password_file: Some("password".into()),
+            ..Store::new(url.parse().unwrap())
+        };
+        assert!(store("etcd://me@a/x").checked().is_err());
+        assert!(store("etcds://me@a/x").checked().is_ok());
     }
 
     #[test]

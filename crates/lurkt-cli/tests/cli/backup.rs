@@ -211,6 +211,15 @@ fn a_recovery_key_is_replaced_with_the_old_one_or_at_a_price() {
     site.ok("backup keygen three --old-key-lost");
     let left_out = json!([{ "tenant": "default", "key": "site", "reason": "lost_recovery_key" }]);
     assert_eq!(site.json("backup create c")["left_out"], left_out);
+
+    // Keys do not come back under a recovery key that may be a stranger's.
+    site.fails("backup restore b --recovery-key two", 4, "--current-key");
+    site.fails(
+        "backup restore b --recovery-key two --current-key one",
+        4,
+        "--current-key",
+    );
+    site.ok("backup restore b --recovery-key two --current-key three");
 }
 
 #[test]

@@ -97,6 +97,8 @@ impl Drop for Store {
 fn lock(path: &Path, waiter: &Waiter) -> Result<File> {
     let failed = |error| Error::writing(path, &error).advise("--account names another place");
     let mut options = File::options();
+    // Root may be running this in a folder of the Service's user.
+    options.custom_flags(rustix::fs::OFlags::NOFOLLOW.bits() as i32);
     let file = options.create(true).append(true).mode(0o600).open(path);
     let (file, mut told) = (file.map_err(failed)?, false);
     loop {

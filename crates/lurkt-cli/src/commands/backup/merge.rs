@@ -103,7 +103,8 @@ fn named_keys<'a>(own: &Tenant, names: &'a [String]) -> Result<BTreeSet<&'a str>
 }
 
 /// Gives a tenant that has no recovery key the backup's, before anyone else can choose one for
-/// the keys that are about to come back. It gives the fingerprint if it did.
+/// the keys that are about to come back. It gives the fingerprint if it did. If someone else has
+/// chosen one, nothing comes back.
 fn restore_recovery_key(
     client: &Client,
     own: &Tenant,
@@ -114,7 +115,15 @@ fn restore_recovery_key(
         _ => None,
     });
     let recovery = recovery.filter(|it| keys.iter().any(|key| key.public() == it));
-    let (Some(recovery), None) = (recovery, fingerprint(client)?) else {
+    let present = fingerprint(client)?;
+    let held =
+        |it: &String| (keys.iter()).any(|key| hex::encode(key.public().fingerprint()) == *it);
+    if let Some(other) = present.as_ref().filter(|it| !held(it)) {
+        return Err(Exit::Refused.because(format!(
+            "the tenant's recovery key is now {other}, whose holder could take the restored keys; show that it is yours with --current-key KEY, or replace it with `lurkt backup keygen`"
+        )));
+    }
+    let (Some(recovery), None) = (recovery, present) else {
         return Ok(None);
     };
     client.admin(Admin::SetRecovery(recovery, Previous::None))?;

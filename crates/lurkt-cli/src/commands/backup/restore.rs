@@ -22,13 +22,16 @@ pub(crate) struct Restore {
     /// Also bring back this key, which the Service has removed; repeat it, or use commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     removed: Vec<String>,
+    /// The tenant's present recovery key, if it is not the backup's
+    #[arg(long, value_name = "KEY")]
+    current_key: Option<std::path::PathBuf>,
     #[command(flatten, next_help_heading = "For an empty state folder")]
     new: Init,
 }
 
 impl Restore {
     pub(super) fn run(self, global: &Global) -> Result {
-        let (backup, keys) = self.source.open()?;
+        let (backup, mut keys) = self.source.open()?;
         if global.remote().is_none() {
             let folder = Folder::named(global)?;
             if let Err(NoState(_)) = Meta::read(&folder.path) {
@@ -40,6 +43,12 @@ impl Restore {
                 "--operator-key, --host, --enclave and --tpm are for an empty state folder; leave them out, or name one with --state",
             ));
         }
+        keys.extend(
+            self.current_key
+                .as_deref()
+                .map(super::load_key)
+                .transpose()?,
+        );
         merge::run(global, &backup, &keys, &self.removed)
     }
 

@@ -235,7 +235,7 @@ fn options(store: &Store, host: &str) -> Result<ConnectOptions, Error> {
     let mut options = ConnectOptions::new()
         .with_require_leader(true)
         .with_auto_token_refresh(true);
-    if store.url.tls || store.ca.is_some() || store.cert.is_some() {
+    if store.uses_tls() {
         let mut tls = TlsOptions::new().domain_name(host.trim_matches(['[', ']']));
         tls = match &store.ca {
             Some(ca) => tls.ca_certificate(Certificate::from_pem(read(ca)?)),

@@ -21,12 +21,12 @@ pub(super) async fn publish(shared: &Arc<Shared>, replica: &Replica, instance: &
         // First, so that a replica that has confirmed a change never starts without it.
         if progress.sequence > remembered {
             let (shared, sequence) = (shared.clone(), progress.sequence);
-            match blocking(move || load::remember(&shared.state, sequence)).await {
-                Ok(Err(error)) => {
-                    tracing::error!(%error, "cannot note the latest change in the state folder")
-                }
-                _ => remembered = sequence,
+            let noted = blocking(move || load::remember(&shared.state, sequence)).await;
+            if let Ok(Err(error)) = &noted {
+                tracing::error!(%error, "cannot note the latest change in the state folder");
             }
+            let Ok(Ok(())) = noted else { continue };
+            remembered = sequence;
         }
         let key = replica.etcd.keys.report(&progress.replica.id);
         let put = Txn::new().and_then([TxnOp::put(key, progress.report, None)]);
