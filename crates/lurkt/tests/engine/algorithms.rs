@@ -21,16 +21,25 @@ on_every_host!(
     a_client_with_nothing_in_common_is_told,
 );
 
+/// Those that have Ed448 and X448, which the enclave lacks.
 #[cfg(feature = "curve448")]
-on_every_host!(ed448_signs, x448_agrees);
+const CURVE_448_HOSTS: &[TestHost] = &[
+    TestHost::InProcess,
+    TestHost::Ring,
+    #[cfg(target_os = "linux")]
+    TestHost::Isolated,
+];
 
 fn every_key_type_signs(host: TestHost) {
     sign_with(host, &KINDS);
 }
 
 #[cfg(feature = "curve448")]
-fn ed448_signs(host: TestHost) {
-    sign_with(host, &[KeyKind::Ed448]);
+#[test]
+fn ed448_signs() {
+    for host in CURVE_448_HOSTS {
+        sign_with(*host, &[KeyKind::Ed448]);
+    }
 }
 
 fn every_group_agrees(host: TestHost) {
@@ -41,8 +50,11 @@ fn every_group_agrees(host: TestHost) {
 }
 
 #[cfg(feature = "curve448")]
-fn x448_agrees(host: TestHost) {
-    agree_on(host, &[NamedGroup::X448]);
+#[test]
+fn x448_agrees() {
+    for host in CURVE_448_HOSTS {
+        agree_on(*host, &[NamedGroup::X448]);
+    }
 }
 
 fn every_suite_protects(host: TestHost) {
