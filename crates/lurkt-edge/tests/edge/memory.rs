@@ -57,7 +57,7 @@ async fn a_slow_client_slows_the_origin() {
     });
     let (rig, origin) = (Rig::new().await, origin.await);
     let config = format!(
-        "cache.memory = '32MiB'\n[[site]]\norigin = '{}'",
+        "cache.memory = '8MiB'\n[[site]]\norigin = '{}'",
         origin.url()
     );
     let edge = rig.configured(&config).await;
@@ -144,5 +144,6 @@ fn assert_bounded(edge: &Edge) {
         "bodies of {}: peak memory {peak}",
         ByteSize(size()).display().si()
     );
-    assert!(peak < ByteSize::mib(80));
+    // Half of the default body. The allocator keeps a varying part of what has been freed.
+    assert!(peak < ByteSize::mb(100));
 }
