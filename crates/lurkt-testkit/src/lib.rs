@@ -1,5 +1,6 @@
 //! Fixtures for lurkt's tests and benchmarks.
 
+mod credulous;
 #[cfg(feature = "curve448")]
 mod ed448;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -17,6 +18,7 @@ mod softhsm;
 #[cfg(target_os = "linux")]
 mod swtpm;
 
+pub use credulous::Credulous;
 pub use flights::Flights;
 pub use hosts::{Counted, TestHost};
 pub use identity::{Authority, Identity, KINDS, client_provider};

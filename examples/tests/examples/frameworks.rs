@@ -2,22 +2,19 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use quinn::Endpoint;
 use quinn::crypto::rustls::QuicClientConfig;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, HandshakeKind, SignatureScheme};
+use rustls::crypto::aws_lc_rs;
+use rustls::{ClientConfig, HandshakeKind};
 use tokio::net::TcpStream;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::support::{Client, Protocol, Server, eventually, example};
+use crate::support::{Client, Credulous, Protocol, Server, eventually, example};
 
 #[tokio::test]
 async fn actix_web_serves_a_page_and_resumes() {
@@ -56,12 +53,13 @@ async fn tonic_answers_and_resumes_while_another_handshake_stalls() {
 #[tokio::test]
 async fn quinn_echoes_and_resumes() {
     let server = Server::start(example("quinn").arg("127.0.0.1:0")).await;
-    let signatures = Arc::new(CountSignatures::default());
-    let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+    let provider = aws_lc_rs::default_provider();
+    let verifier = Arc::new(Credulous::new(&provider, None));
+    let mut config = ClientConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .unwrap()
         .dangerous()
-        .with_custom_certificate_verifier(signatures.clone())
+        .with_custom_certificate_verifier(verifier.clone())
         .with_no_client_auth();
     config.alpn_protocols = vec![b"echo".to_vec()];
     let crypto = QuicClientConfig::try_from(config).unwrap();
@@ -76,47 +74,7 @@ async fn quinn_echoes_and_resumes() {
         send.finish().unwrap();
         let echo = eventually(receive.read_to_end(100)).await.unwrap();
         assert_eq!(echo, message.as_bytes());
-        assert_eq!(signatures.0.load(Ordering::Relaxed), 1, "{message}");
-    }
-}
-
-/// quinn does not say whether a handshake was resumed, but only a full one carries a signature.
-#[derive(Debug, Default)]
-struct CountSignatures(AtomicUsize);
-
-impl ServerCertVerifier for CountSignatures {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        unreachable!("QUIC has no TLS 1.2")
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.0.fetch_add(1, Ordering::Relaxed);
-        let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-        crypto::verify_tls13_signature(message, certificate, signature, &algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        vec![SignatureScheme::ECDSA_NISTP256_SHA256]
+        // quinn does not say whether it resumed, but only a full handshake is signed.
+        assert_eq!(verifier.signatures(), 1, "{message}");
     }
 }

@@ -1,19 +1,16 @@
 //! Which certificate a client gets, and what is stapled to it.
 
 use std::sync::{
-    Arc, Mutex,
+    Arc,
     atomic::{AtomicUsize, Ordering},
 };
 
 use lurkt::{AcceptError, KeyKind, Mode, Service};
-use lurkt_testkit::{Authority, TestHost, client_provider, on_every_host};
+use lurkt_testkit::{Authority, Credulous, TestHost, client_provider, on_every_host};
 use rustls::{
-    AlertDescription, DigitallySignedStruct, Error,
+    AlertDescription, Error,
     HandshakeKind::*,
     ServerConfig, ServerConnection, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::verify_tls13_signature,
-    pki_types::{CertificateDer, ServerName, UnixTime},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
@@ -52,7 +49,7 @@ fn the_server_name_picks_the_key(host: TestHost) {
             ("127.0.0.1", &first),
         ] {
             println!("{name}");
-            let client = Credulous::client(None).0.to(name);
+            let client = credulous(None).0.to(name);
             let pair = way.server(&service).connect(&client);
             pair.assert_presents(identity);
         }
@@ -72,7 +69,7 @@ fn one_name_may_have_an_rsa_and_an_ecdsa_key(host: TestHost) {
             (Some(SignatureScheme::RSA_PSS_SHA384), &rsa),
             (Some(SignatureScheme::RSA_PSS_SHA512), &rsa),
         ] {
-            let pair = way.server(&service).connect(&Credulous::client(scheme).0);
+            let pair = way.server(&service).connect(&credulous(scheme).0);
             pair.assert_presents(identity);
         }
     }
@@ -149,10 +146,10 @@ fn an_ocsp_response_is_stapled(host: TestHost) {
                 .set_ocsp(&mode.to_string(), response.into())
                 .unwrap();
             for asked in MODES {
-                let (client, verifier) = Credulous::client(None);
+                let (client, verifier) = credulous(None);
                 server.connect(&client.to(&site(asked)));
                 let expected = if asked == mode { response } else { b"" };
-                assert_eq!(*verifier.staple.lock().unwrap(), expected);
+                assert_eq!(verifier.staple(), expected);
             }
         }
     }
@@ -190,62 +187,12 @@ impl ResolvesServerCert for Fixed {
     }
 }
 
-/// Takes any certificate whose key signs the handshake, and keeps its staple.
-#[derive(Debug)]
-struct Credulous {
-    only: Option<SignatureScheme>,
-    staple: Mutex<Vec<u8>>,
-}
-
-impl Credulous {
-    fn client(only: Option<SignatureScheme>) -> (Client, Arc<Self>) {
-        let staple = Mutex::default();
-        let verifier = Arc::new(Self { only, staple });
-        let client = Client::new(Mode::Active).edit(|config| {
-            config
-                .dangerous()
-                .set_certificate_verifier(verifier.clone())
-        });
-        (client, verifier)
-    }
-}
-
-impl ServerCertVerifier for Credulous {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        staple: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        *self.staple.lock().unwrap() = staple.to_vec();
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        unreachable!("the Engine speaks only TLS 1.3")
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        assert!(self.only.is_none_or(|scheme| scheme == signature.scheme));
-        let algorithms = client_provider().signature_verification_algorithms;
-        verify_tls13_signature(message, leaf, signature, &algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        let algorithms = client_provider().signature_verification_algorithms;
-        self.only
-            .map_or_else(|| algorithms.supported_schemes(), |scheme| vec![scheme])
-    }
+fn credulous(only: Option<SignatureScheme>) -> (Client, Arc<Credulous>) {
+    let verifier = Arc::new(Credulous::new(&client_provider(), only));
+    let client = Client::new(Mode::Active).edit(|config| {
+        config
+            .dangerous()
+            .set_certificate_verifier(verifier.clone())
+    });
+    (client, verifier)
 }

@@ -1,10 +1,15 @@
 //! What the tests share: a server process, a client for it, and keys.
 
 mod client;
+// A dependency on the test kit would be built with each example.
+#[path = "../../../../crates/lurkt-testkit/src/credulous.rs"]
+#[allow(dead_code, unreachable_pub, reason = "it is a library's module")]
+mod credulous;
 mod keys;
 mod server;
 
 pub(crate) use client::{Client, Protocol, Reply};
+pub(crate) use credulous::Credulous;
 pub(crate) use keys::{KeyFiles, KeyType};
 pub(crate) use server::{Server, example, file_server};
 
