@@ -30,6 +30,7 @@ use crate::{
     config::LogTarget,
     connection::Connection,
     lock,
+    shares::Admission,
     sites::Site,
     watched::Wait,
 };
@@ -155,6 +156,7 @@ pub(crate) struct Report {
     pub(crate) cache: Outcome,
     pub(crate) waf: Option<Box<Finding>>,
     connection: Arc<Connection>,
+    admission: Option<Box<Admission>>,
     started: Instant,
     request: Option<(Method, Uri, Version)>,
     /// `Host`, `Referer` and `User-Agent`.
@@ -171,6 +173,7 @@ impl Report {
             cache: Outcome::Bypass,
             waf: None,
             connection,
+            admission: None,
             started: Instant::now(),
             request: None,
             fields: [name.and_then(|name| name.parse().ok()), None, None],
@@ -188,6 +191,14 @@ impl Report {
                 .map(|name| request.headers().get(name).cloned());
         }
         report
+    }
+
+    /// Counts the request against the limits until its response has been sent, if they allow it.
+    pub(crate) fn admit(&mut self) -> Result<(), StatusCode> {
+        if self.admission.is_none() {
+            self.admission = Some(Admission::new(&self.connection, &self.site)?.into());
+        }
+        Ok(())
     }
 
     /// Stays with a response until its body has been sent or given up.

@@ -4,18 +4,15 @@ use std::{
     convert::Infallible,
     net::SocketAddr,
     pin::{Pin, pin},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use hyper::{
-    StatusCode,
-    http::uri::Authority,
     server::conn::{http1, http2},
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use lurkt::{AcceptError, Greeting};
-use rustls::{pki_types::ServerName, sign::CertifiedKey};
+use lurkt::{Greeting, TlsStream};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -23,11 +20,14 @@ use tokio::{
 };
 
 use crate::{
-    config::host_name,
     edge::Edge,
     forward::Client,
-    lock, proxy,
+    metrics::Unserved,
+    proxy,
+    route::Router,
+    shares::{Network, Share},
     sites::{Backend, Site},
+    socket::Socket,
     watched::{Progress, Watched},
 };
 
@@ -37,11 +37,8 @@ pub(crate) struct Connection {
     pub(crate) site: Arc<Site>,
     pub(crate) client: Client,
     pub(crate) progress: Arc<Progress>,
-    server_name: Option<String>,
-    certificate: Arc<CertifiedKey>,
-    /// The last host that the certificate was found to cover, and its name.
-    covered: Mutex<Option<(Authority, String)>>,
-    _seat: OwnedSemaphorePermit,
+    pub(crate) router: Router,
+    _seat: (OwnedSemaphorePermit, Share<Network>, Share<Arc<str>>),
 }
 
 pub(crate) async fn serve(
@@ -50,74 +47,61 @@ pub(crate) async fn serve(
     peer: SocketAddr,
     seat: OwnedSemaphorePermit,
 ) {
-    let _open = edge.metrics.connection();
-    let handshake = async {
-        let greeting = Greeting::read(tcp).await?;
-        let name = greeting.server_name().unwrap_or_default();
-        let site = edge.sites.load().find(name.trim_end_matches('.')).cloned();
-        let Some(site) = site else {
-            return Err(greeting.refuse().await);
-        };
-        let accepted = site.acceptor.accept_greeting(greeting).await?;
-        Ok((site, accepted))
-    };
-    // Boxed, so that the connection does not keep its size.
-    let (site, (stream, certificate)) = match Box::pin(handshake).await {
-        Ok(accepted) => accepted,
-        Err(error) => return report(&edge, peer, &error),
-    };
-    let connection = Arc::new(Connection {
-        edge: edge.clone(),
-        site,
-        client: Client::new(peer),
-        progress: Arc::default(),
-        server_name: stream.get_ref().1.server_name().map(str::to_owned),
-        certificate,
-        covered: Mutex::default(),
-        _seat: seat,
-    });
-    match &connection.site.backend {
-        Backend::Tcp(origin) => Box::pin(origin.serve(&connection, stream)).await,
-        Backend::Http(_) => {
-            let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            let stream = Watched(stream, connection.progress.clone());
-            match http2 {
-                true => Box::pin(connection.http2(stream)).await,
-                false => Box::pin(connection.http1(stream)).await,
-            }
+    let (_open, socket) = (edge.metrics.connection(), Socket::new(tcp));
+    let work = pin!(async {
+        // Boxed, so that the connection does not keep its size.
+        match Box::pin(Connection::accept(&edge, socket.clone(), peer, seat)).await {
+            Ok((connection, stream)) => connection.serve(stream).await,
+            Err(cause) => edge.metrics.unserved(peer, &cause),
         }
-    }
-}
-
-fn report(edge: &Edge, peer: SocketAddr, error: &AcceptError) {
-    tracing::debug!(%peer, %error, "a handshake failed");
-    edge.metrics.handshake_failed(error);
+    });
+    socket.gather(work).await;
 }
 
 impl Connection {
-    /// The site for a request, by today's configuration. A connection serves a host only if its
-    /// certificate is for that host, and is the one that the host's own site would show. The name in
-    /// the handshake may also have moved to another key of the same credential.
-    pub(crate) fn route(&self, host: &Authority) -> Result<Arc<Site>, StatusCode> {
-        let mut covered = lock(&self.covered);
-        let (_, name) = match &mut *covered {
-            Some(known) if known.0 == *host => known,
-            other => {
-                let name = host_name(host).ok_or(StatusCode::BAD_REQUEST)?;
-                if !covers(&self.certificate, &name) {
-                    return Err(StatusCode::MISDIRECTED_REQUEST);
-                }
-                other.insert((host.clone(), name.to_str().to_ascii_lowercase()))
-            }
+    async fn accept(
+        edge: &Arc<Edge>,
+        socket: Socket,
+        peer: SocketAddr,
+        seat: OwnedSemaphorePermit,
+    ) -> Result<(Arc<Self>, Box<TlsStream<Socket>>), Unserved> {
+        let (holders, most) = (&edge.connections, edge.sites.load().client_limit);
+        let by_client = holders.clients.take(peer.ip().into(), 1, most);
+        let by_client = by_client.ok_or(Unserved::ClientLimit)?;
+
+        let greeting = Greeting::read(socket).await?;
+        let name = greeting.server_name().unwrap_or_default();
+        let site = edge.sites.load().find(name.trim_end_matches('.')).cloned();
+        let Some(site) = site else {
+            return Err(greeting.refuse().await.into());
         };
-        let sites = self.edge.sites.load();
-        let (own, named) = (&self.site.signer, || {
-            self.server_name.as_ref() == Some(name)
-        });
-        let site = sites.find(name).filter(|it| {
-            Arc::ptr_eq(it, &self.site) || it.signer == *own || (named() && it.signer.0 == own.0)
-        });
-        site.cloned().ok_or(StatusCode::MISDIRECTED_REQUEST)
+        let by_site = holders.sites.take(site.label.clone(), 1, site.limit);
+        let by_site = by_site.ok_or_else(|| Unserved::SiteLimit(site.label.clone()))?;
+
+        let (stream, certificate) = site.acceptor.accept_greeting(greeting).await?;
+        let connection = Self {
+            edge: edge.clone(),
+            site,
+            client: Client::new(peer),
+            progress: Arc::default(),
+            router: Router::new(stream.get_ref().1.server_name(), certificate),
+            _seat: (seat, by_client, by_site),
+        };
+        Ok((connection.into(), stream.into()))
+    }
+
+    async fn serve(self: Arc<Self>, stream: Box<TlsStream<Socket>>) {
+        let (socket, tls) = stream.get_ref();
+        socket.stop_gathering();
+        let http2 = tls.alpn_protocol() == Some(b"h2");
+        if let Backend::Tcp(origin) = &self.site.backend {
+            return Box::pin(origin.serve(&self, stream)).await;
+        }
+        let stream = Watched(stream, self.progress.clone());
+        match http2 {
+            true => Box::pin(self.http2(stream)).await,
+            false => Box::pin(self.http1(stream)).await,
+        }
     }
 
     async fn http1(self: &Arc<Self>, stream: impl Stream) {
@@ -170,12 +154,6 @@ impl Connection {
         finish(served.as_mut());
         let _ = tokio::time::timeout(LAST_WORD, served).await;
     }
-}
-
-/// Whether a key's certificate is for a host.
-pub(crate) fn covers(key: &CertifiedKey, host: &ServerName<'_>) -> bool {
-    let leaf = key.cert.first().map(webpki::EndEntityCert::try_from);
-    matches!(leaf, Some(Ok(leaf)) if leaf.verify_is_valid_for_subject_name(host).is_ok())
 }
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}

@@ -14,6 +14,7 @@ use crate::{
     config::{Config, Fixed},
     lock,
     metrics::Metrics,
+    shares::{Holders, Tally},
     sites::{Builder, Sites},
 };
 
@@ -21,6 +22,10 @@ pub(crate) struct Edge {
     pub(crate) sites: ArcSwap<Sites>,
     pub(crate) fixed: Fixed,
     pub(crate) metrics: Metrics,
+    pub(crate) connections: Holders,
+    /// Requests that wait for an origin, a disk or the firewall. One connection may have many.
+    pub(crate) requests: Holders,
+    pub(crate) all_requests: Tally<()>,
     pub(crate) cache_dir: Option<Arc<Folder>>,
     pub(crate) log: Option<AccessLog>,
     /// Cancelled when the edge is to stop.
@@ -51,6 +56,9 @@ impl Edge {
             sites: ArcSwap::default(),
             fixed,
             metrics,
+            connections: Holders::default(),
+            requests: Holders::default(),
+            all_requests: Tally::default(),
             stopping: CancellationToken::new(),
             args,
             attester,

@@ -131,10 +131,9 @@ fn claims_a_hop(name: &str) -> bool {
         name.len() >= prefix.len() && name.bytes().zip(prefix.bytes()).all(same)
     };
     let is = |whole: &&str| name.len() == whole.len() && starts(whole);
-    // The real framing fields stay, and those that only look like them go.
-    let framing =
-        name != "content-length" && ["content-length", "transfer-encoding"].iter().any(is);
-    starts("x-forwarded") || framing || CLAIMS.iter().any(is)
+    // The real fields about the body stay, and those that only look like them go.
+    let poses = !ABOUT_BODY.contains(&name) && ABOUT_BODY.iter().any(is);
+    starts("x-forwarded") || poses || CLAIMS.iter().any(is)
 }
 
 /// HTTP/2 may split them, and HTTP/1.1 may not (RFC 9113, 8.2.3).
@@ -161,6 +160,13 @@ const HOP_BY_HOP: [&str; 9] = [
     "te",
     "transfer-encoding",
     "upgrade",
+];
+
+const ABOUT_BODY: [&str; 4] = [
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "transfer-encoding",
 ];
 
 /// Fields that origins take for a proxy's word about the client or its URL.

@@ -1,6 +1,6 @@
 //! `lurkt-edge`: a caching reverse proxy that holds no site's key. See docs/edge.md.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "waf"), forbid(unsafe_code))]
 
 mod access;
 mod admin;
@@ -14,8 +14,11 @@ mod forward;
 mod metrics;
 mod origin;
 mod proxy;
+mod route;
 mod server;
+mod shares;
 mod sites;
+mod socket;
 mod tunnel;
 #[cfg_attr(not(feature = "waf"), path = "waf/absent.rs")]
 mod waf;
@@ -27,6 +30,7 @@ use std::{
 };
 
 use clap::Parser;
+use tracing::level_filters::LevelFilter;
 
 use crate::args::Args;
 
@@ -41,12 +45,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 static ALLOCATOR: std::alloc::System = std::alloc::System;
 
 fn main() -> ExitCode {
+    if let Some(code) = waf::run_if_loader() {
+        return code;
+    }
     let args = Args::parse();
-    tracing_subscriber::fmt()
-        .with_max_level(args.log)
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .init();
+    start_log(args.log);
     match server::run(args) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -54,6 +57,14 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn start_log(level: LevelFilter) {
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .init();
 }
 
 /// No lock of ours guards anything that a panic could leave half changed.

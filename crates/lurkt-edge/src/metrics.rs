@@ -1,16 +1,23 @@
 //! What the edge counts.
 
-use std::sync::OnceLock;
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use hyper::StatusCode;
 use lurkt::{AcceptError, CallError};
 use prometheus_client::{
     encoding::text::{encode, encode_registry},
     metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
-use crate::{cache::Outcome, sites::Sites};
+use crate::{cache::Outcome, lock, sites::Sites};
 
 /// Values are names that the configuration has checked, so they need no escaping.
 type Labelled<const N: usize, M> = Family<[(&'static str, String); N], M>;
@@ -21,23 +28,14 @@ pub(crate) struct Metrics {
     pub(crate) log_lost: Counter,
     connections: Gauge,
     failures: Labelled<1, Counter>,
-    requests: Labelled<3, Counter>,
-    bytes: Labelled<1, Counter>,
+    /// By their labels. They outlive a reload.
+    sites: Mutex<HashMap<Arc<str>, Arc<Counters>>>,
     firewall: Labelled<2, Counter>,
     registry: Registry,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        fn new<M: prometheus_client::registry::Metric + Clone + Default>(
-            registry: &mut Registry,
-            name: &str,
-            help: &str,
-        ) -> M {
-            let metric = M::default();
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let mut all = Registry::with_prefix(PREFIX);
         let metrics = Self {
             config_ok: new(&mut all, "config_ok", "0 if the last reload failed, else 1"),
@@ -49,12 +47,7 @@ impl Metrics {
             ),
             connections: new(&mut all, "connections", "Open client connections"),
             failures: new(&mut all, "handshake_failures", "Handshakes that failed"),
-            requests: new(&mut all, "requests", "Requests that were answered"),
-            bytes: new(
-                &mut all,
-                "response_bytes",
-                "Bytes in the bodies of responses",
-            ),
+            sites: Mutex::default(),
             firewall: new(
                 &mut all,
                 "waf_requests",
@@ -72,13 +65,16 @@ impl Metrics {
         Open(self.connections.clone())
     }
 
-    /// The first failure of each cause that lies with the Service is also logged.
-    pub(crate) fn handshake_failed(&self, error: &AcceptError) {
+    /// Unless the client is at fault, the first of each cause is logged, and ever fewer after it.
+    pub(crate) fn unserved(&self, peer: SocketAddr, error: &Unserved) {
+        tracing::debug!(%peer, %error, "a handshake failed");
         let cause = match error {
-            AcceptError::Service(CallError::Refused(_)) => "refused",
-            AcceptError::Service(_) => "service",
-            AcceptError::Challenge => return,
-            _ => "client",
+            Unserved::Handshake(AcceptError::Service(CallError::Refused(_))) => "refused",
+            Unserved::Handshake(AcceptError::Service(_)) => "service",
+            Unserved::Handshake(AcceptError::Challenge) => return,
+            Unserved::Handshake(_) => "client",
+            Unserved::ClientLimit => "client_limit",
+            Unserved::SiteLimit(_) => "site_limit",
         };
         let counter = self.failures.get_or_create(&[("cause", cause.into())]);
         if (counter.inc() + 1).is_power_of_two() && cause != "client" {
@@ -91,18 +87,15 @@ impl Metrics {
         self.firewall.get_or_create(&labels).inc();
     }
 
-    pub(crate) fn site(&self, label: &str) -> Counters {
-        Counters {
-            label: label.to_owned(),
-            family: self.requests.clone(),
-            requests: Default::default(),
-            bytes: self.bytes.get_or_create_owned(&[("site", label.into())]),
-        }
+    pub(crate) fn site(&self, label: &Arc<str>) -> Arc<Counters> {
+        lock(&self.sites).entry(label.clone()).or_default().clone()
     }
 
     /// In the OpenMetrics text format.
     pub(crate) fn render(&self, sites: &Sites) -> Result<String, std::fmt::Error> {
-        let used = Labelled::<2, Gauge>::default();
+        let (mut now, mut text) = (Registry::with_prefix(PREFIX), String::new());
+        let used: Labelled<2, Gauge> =
+            new(&mut now, "cache_bytes", "What each tenant has in the cache");
         for (tenant, cache) in &sites.caches {
             let room = cache.used();
             for (tier, bytes) in [("memory", room.memory), ("disk", room.disk)] {
@@ -110,11 +103,35 @@ impl Metrics {
                 used.get_or_create(&labels).set(bytes as i64);
             }
         }
-        let (mut caches, mut text) = (Registry::with_prefix(PREFIX), String::new());
-        caches.register("cache_bytes", "What each tenant has in the cache", used);
-        encode_registry(&mut text, &caches)?;
+        let requests = new(&mut now, "requests", "Requests that were answered");
+        let bytes = new(
+            &mut now,
+            "response_bytes",
+            "Bytes in the bodies of responses",
+        );
+        for (site, counters) in &*lock(&self.sites) {
+            counters.add_to(site, &requests, &bytes);
+        }
+        encode_registry(&mut text, &now)?;
         encode(&mut text, &self.registry).map(|()| text)
     }
+}
+
+fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+/// Why a connection was not served.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unserved {
+    #[error(transparent)]
+    Handshake(#[from] AcceptError),
+    #[error("one client address has too many connections; see `max_client_connections`")]
+    ClientLimit,
+    #[error("the site {0} has too many connections; see its `max_connections`")]
+    SiteLimit(Arc<str>),
 }
 
 pub(crate) struct Open(Gauge);
@@ -125,27 +142,33 @@ impl Drop for Open {
     }
 }
 
-/// One site's counters, each found in its family only once.
+/// One site's counters. They lie in this order so that a hit touches one line of memory.
+#[derive(Default)]
+#[repr(C, align(64))]
 pub(crate) struct Counters {
-    label: String,
-    family: Labelled<3, Counter>,
-    /// By the status's first digit, and by what the cache did.
-    requests: [[OnceLock<Counter>; Outcome::COUNT]; 5],
-    bytes: Counter,
+    bytes: AtomicU64,
+    /// By what the cache did, and by the status's first digit.
+    requests: [[AtomicU64; 5]; Outcome::ALL.len()],
 }
 
 impl Counters {
     pub(crate) fn count(&self, status: StatusCode, cache: Outcome, bytes: u64) {
         let class = usize::from(status.as_u16() / 100).clamp(1, 5);
-        let counter = self.requests[class - 1][cache as usize].get_or_init(|| {
-            self.family.get_or_create_owned(&[
-                ("site", self.label.clone()),
-                ("status", format!("{class}xx")),
-                ("cache", cache.name().into()),
-            ])
-        });
-        counter.inc();
-        self.bytes.inc_by(bytes);
+        self.requests[cache as usize][class - 1].fetch_add(1, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
+
+    fn add_to(&self, site: &str, requests: &Labelled<3, Counter>, bytes: &Labelled<1, Counter>) {
+        let site = ("site", site.to_owned());
+        (bytes.get_or_create(&[site.clone()])).inc_by(self.bytes.load(Relaxed));
+        for (cache, classes) in Outcome::ALL.iter().zip(&self.requests) {
+            let counts = (1..).zip(classes.iter().map(|count| count.load(Relaxed)));
+            for (class, count) in counts.filter(|(_, count)| *count > 0) {
+                let (status, cache) = (format!("{class}xx"), cache.name().into());
+                let labels = [site.clone(), ("status", status), ("cache", cache)];
+                requests.get_or_create(&labels).inc_by(count);
+            }
+        }
     }
 }
 

@@ -45,7 +45,7 @@ async fn respond(
 ) -> Result<Response<Body>, StatusCode> {
     check(&request)?;
     let host = forward::host(&request)?;
-    let site = connection.route(&host)?;
+    let site = (connection.router).route(&connection.edge.sites, &connection.site, &host)?;
     let Backend::Http(http) = &site.backend else {
         return Err(StatusCode::MISDIRECTED_REQUEST);
     };
@@ -64,10 +64,12 @@ async fn respond(
     // Trailers would reach the origin unchecked, and hyper sends only those that are announced.
     request.headers_mut().remove(header::TRAILER);
     if let Some(waf) = &http.waf {
+        report.admit()?;
         request = Box::pin(waf.inspect(request, connection.client.address, report)).await?;
     }
 
     if let Some(client) = upgrade {
+        report.admit()?;
         forward::set_websocket(request.headers_mut());
         let mut response = Box::pin(http.origin.fetch(request)).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -81,7 +83,14 @@ async fn respond(
         }
         return Ok(response);
     }
-    let (outcome, mut response) = fetch(http, host.as_str(), request).await?;
+    let hit = (http.cache.as_ref()).and_then(|cache| cache.hit(http, host.as_str(), &request));
+    let (outcome, mut response) = match hit {
+        Some(response) => (Outcome::Hit, response),
+        None => {
+            report.admit()?;
+            Box::pin(fetch(http, host.as_str(), request)).await?
+        }
+    };
     if response.status().is_informational() {
         return Err(StatusCode::BAD_GATEWAY);
     }
@@ -97,7 +106,7 @@ async fn fetch(
 ) -> Result<(Outcome, Response<Body>), StatusCode> {
     match &http.cache {
         Some(cache) => cache.answer(http, host, request).await,
-        None => Ok((Outcome::Bypass, Box::pin(http.origin.fetch(request)).await?)),
+        None => Ok((Outcome::Bypass, http.origin.fetch(request).await?)),
     }
 }
 

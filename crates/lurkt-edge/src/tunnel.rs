@@ -16,6 +16,7 @@ use crate::{
     access::Report,
     config::ProxyProtocol,
     connection::Connection,
+    socket::Socket,
     watched::{Progress, Watched},
 };
 
@@ -26,7 +27,7 @@ pub(crate) struct TcpOrigin {
 }
 
 impl TcpOrigin {
-    pub(crate) async fn serve(&self, connection: &Arc<Connection>, client: TlsStream<TcpStream>) {
+    pub(crate) async fn serve(&self, connection: &Arc<Connection>, client: Box<TlsStream<Socket>>) {
         let _report = Report::tcp(connection.clone(), client.get_ref().1.server_name());
         let connect = async {
             let header = self.header(connection.client.address, &client)?;
@@ -42,7 +43,7 @@ impl TcpOrigin {
     }
 
     /// Version 2 also has the server name and the protocol that the client chose.
-    fn header(&self, peer: SocketAddr, client: &TlsStream<TcpStream>) -> io::Result<Vec<u8>> {
+    fn header(&self, peer: SocketAddr, client: &TlsStream<Socket>) -> io::Result<Vec<u8>> {
         let (tcp, tls) = client.get_ref();
         let local = tcp.local_addr()?;
         let ends = (

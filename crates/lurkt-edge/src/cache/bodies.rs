@@ -10,9 +10,9 @@ use tokio::task::spawn_blocking;
 use super::{
     Room,
     disk::{Folder, Sealed},
-    index::{Weighed, weighed},
     meter::Meter,
     spool::Spool,
+    weighed::Weighed,
 };
 use crate::body::{self, Body};
 
@@ -66,7 +66,7 @@ impl Bodies {
             disk: folder.map(|folder| Disk {
                 folder: folder.clone(),
                 meter: Arc::default(),
-                hot: weighed(room.memory / 2, Length),
+                hot: Weighed::new(room.memory / 2, Length),
             }),
         };
         bodies.resize(room);
@@ -79,13 +79,13 @@ impl Bodies {
             return self.memory.set_quota(room.memory);
         };
         self.memory.set_quota(room.memory / 2);
-        disk.hot.set_capacity(room.memory / 2);
+        disk.hot.write().set_capacity(room.memory / 2);
         disk.meter.set_quota(room.disk);
     }
 
     /// The bytes of bodies that are in memory as well as on the disk.
     pub(super) fn hot(&self) -> Option<u64> {
-        self.disk.as_ref().map(|disk| disk.hot.weight())
+        self.disk.as_ref().map(|disk| disk.hot.read().weight())
     }
 
     /// A place for a body that is arriving, if there is room for one of that length.
@@ -103,7 +103,10 @@ impl Bodies {
         match stored {
             _ if part.is_empty() => Some(Bytes::new()),
             Stored::Memory(bytes) => Some(cut(bytes.clone(), part)),
-            Stored::Disk(sealed) => Some(cut(self.disk.as_ref()?.hot.get(&sealed.id())?, part)),
+            Stored::Disk(sealed) => {
+                let hot = self.disk.as_ref()?.hot.read();
+                Some(cut(hot.get(&sealed.id())?.clone(), part))
+            }
         }
     }
 
@@ -126,7 +129,7 @@ impl Bodies {
             let id = sealed.id();
             let all = spawn_blocking(move || sealed.read_all()).await.ok()?;
             let all = lease.hold(all.inspect_err(&damaged).ok()?);
-            disk.hot.insert(id, all.clone());
+            disk.hot.write().insert(id, all.clone());
             return Some(body::whole(cut(all, &part)));
         }
         let mut bytes = stored.read(part.clone()).await.inspect_err(&damaged).ok()?;

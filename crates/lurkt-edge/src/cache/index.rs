@@ -2,31 +2,44 @@
 
 use std::{
     collections::HashMap,
-    hash::{Hash, Hasher, RandomState},
+    fmt::Debug,
+    hash::{Hash, Hasher},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
+use aws_lc_rs::digest::{SHA256, digest};
 use hyper::{HeaderMap, Uri};
-use quick_cache::{OptionsBuilder, Weighter, sync::DefaultLifecycle};
+use quick_cache::Weighter;
 use tokio::sync::watch;
 
-use super::{Room, bodies::Stored, rules::Head};
+use super::{Room, bodies::Stored, rules::Head, weighed::Weighed};
 use crate::lock;
+
+/// Keeps what an origin sent apart from what a name had before a reload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Realm([u8; 32]);
+
+impl Realm {
+    /// It is the same only for the same settings.
+    pub(crate) fn of(settings: impl Debug) -> Self {
+        let hash = digest(&SHA256, format!("{settings:?}").as_bytes());
+        Self(hash.as_ref().try_into().expect("SHA-256 gives 32 bytes"))
+    }
+}
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Key {
-    /// As [`crate::sites::Http::realm`].
-    pub(crate) realm: Arc<str>,
+    pub(crate) realm: Realm,
     /// The host, its port if it was given, and the target, which starts with `/`.
     url: String,
 }
 
 impl Key {
-    pub(super) fn new(realm: &Arc<str>, host: &str, uri: &Uri) -> Self {
+    pub(super) fn new(realm: Realm, host: &str, uri: &Uri) -> Self {
         let (mark, query) = uri.query().map_or(("", ""), |query| ("?", query));
         Self {
-            realm: realm.clone(),
+            realm,
             url: [host, uri.path(), mark, query].concat(),
         }
     }
@@ -39,7 +52,7 @@ impl Key {
 }
 
 impl Hash for Key {
-    /// The realm is long, and a URL has more than one only around a reload.
+    /// A URL has more than one realm only around a reload.
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.url.hash(state);
     }
@@ -69,9 +82,15 @@ pub(super) struct Found {
 #[derive(Clone, Default)]
 struct Slot {
     /// Its variants, newest first.
-    entries: Arc<[Arc<Entry>]>,
+    entries: Box<[Arc<Entry>]>,
     /// Until when its responses are taken not to be storable.
     unstorable: Option<Instant>,
+}
+
+impl Slot {
+    fn variant(&self, request: &HeaderMap) -> Option<&Arc<Entry>> {
+        self.entries.iter().find(|it| it.head.suits(request))
+    }
 }
 
 pub(super) struct Index {
@@ -111,7 +130,7 @@ impl Index {
     pub(super) fn new(room: Room) -> Arc<Self> {
         let (capacity, scale) = measure(room);
         Arc::new(Self {
-            slots: weighed(capacity, scale),
+            slots: Weighed::new(capacity, scale),
             scale,
             flights: Mutex::default(),
         })
@@ -124,20 +143,29 @@ impl Index {
     }
 
     pub(super) fn resize(&self, room: Room) {
-        self.slots.set_capacity(measure(room).0);
+        self.slots.write().set_capacity(measure(room).0);
     }
 
     pub(super) fn weight(&self) -> u64 {
-        self.slots.weight()
+        self.slots.read().weight()
     }
 
     pub(super) fn find(&self, key: &Key, request: &HeaderMap) -> Found {
-        self.slots
-            .get(key)
-            .map_or_else(Found::default, |slot| Found {
-                entry: (slot.entries.iter().find(|it| it.head.suits(request))).cloned(),
-                unstorable: slot.unstorable.is_some_and(|until| Instant::now() < until),
-            })
+        let slots = self.slots.read();
+        slots.get(key).map_or_else(Found::default, |slot| Found {
+            entry: slot.variant(request).cloned(),
+            unstorable: slot.unstorable.is_some_and(|until| Instant::now() < until),
+        })
+    }
+
+    /// Lends a request's variant to `read`, which must not use the index.
+    pub(super) fn with<T>(
+        &self,
+        key: &Key,
+        request: &HeaderMap,
+        read: impl FnOnce(&Entry) -> Option<T>,
+    ) -> Option<T> {
+        read(self.slots.read().get(key)?.variant(request)?)
     }
 
     pub(super) fn turn(self: &Arc<Self>, key: &Key) -> Turn {
@@ -157,21 +185,21 @@ impl Index {
     /// Drops what is stored.
     pub(super) fn evict(&self, key: &Key) {
         let _flights = lock(&self.flights);
-        self.slots.remove(key);
+        self.slots.write().remove(key);
     }
 
     /// Drops what is stored, and what is on its way.
     pub(super) fn invalidate(&self, key: &Key) {
         let mut flights = lock(&self.flights);
         flights.remove(key);
-        self.slots.remove(key);
+        self.slots.write().remove(key);
     }
 
     /// Invalidates the URLs that `matches`, and says how many responses they had.
     pub(super) fn purge(&self, matches: impl Fn(&Key) -> bool) -> usize {
         let (mut flights, count) = (lock(&self.flights), std::cell::Cell::new(0));
         flights.retain(|key, _| !matches(key));
-        self.slots.retain(|key, slot| {
+        self.slots.write().retain(|key, slot| {
             let purged = matches(key);
             count.set(count.get() + slot.entries.len() * usize::from(purged));
             !purged
@@ -192,11 +220,12 @@ impl Flight {
         if !self.is_in(&flights) {
             return;
         }
-        let before = self.index.slots.peek(&self.key).unwrap_or_default();
+        let before = self.index.slots.read().peek(&self.key).cloned();
+        let before = before.unwrap_or_default();
         let others = before.entries.iter().filter(|it| !it.head.suits(request));
         let unstorable = entry.is_none().then(|| Instant::now() + UNSTORABLE);
         // Older variants give way, since the map would refuse a slot that is too heavy.
-        let mut room = self.index.slots.capacity() / 2;
+        let mut room = self.index.slots.read().capacity() / 2;
         let fits = |entry: &Arc<Entry>| {
             let weight = self.index.scale.of(entry.head.size(), entry.body.size());
             room.checked_sub(weight).map(|left| room = left).is_some()
@@ -206,7 +235,7 @@ impl Flight {
             entries: entries.take(VARIANTS).take_while(fits).collect(),
             unstorable,
         };
-        self.index.slots.insert(self.key.clone(), slot);
+        self.index.slots.write().insert(self.key.clone(), slot);
     }
 
     fn is_in(&self, flights: &HashMap<Key, Follower>) -> bool {
@@ -249,28 +278,6 @@ impl Weighter<Key, Slot> for Scale {
         let bodies = slot.entries.iter().map(|entry| entry.body.size()).sum();
         self.of(256 + key.url.len() as u64 + heads, bodies)
     }
-}
-
-/// A map that evicts to keep within a weight. Its hash is keyed, since clients choose the URLs.
-pub(super) type Weighed<K, V, W> = quick_cache::sync::Cache<K, V, W, RandomState>;
-
-/// It has one shard, so that a value may take any part of `capacity`.
-pub(super) fn weighed<K: Eq + Hash, V: Clone, W: Weighter<K, V> + Clone>(
-    capacity: u64,
-    weighter: W,
-) -> Weighed<K, V, W> {
-    let options = OptionsBuilder::new()
-        .shards(1)
-        .weight_capacity(capacity)
-        .estimated_items_capacity((capacity >> 15).clamp(16, 1 << 20) as usize)
-        .build();
-    let options = options.expect("both capacities are given");
-    Weighed::with_options(
-        options,
-        weighter,
-        RandomState::new(),
-        DefaultLifecycle::default(),
-    )
 }
 
 /// The most variants of one URL.

@@ -9,6 +9,7 @@ mod meter;
 mod reply;
 mod rules;
 mod spool;
+mod weighed;
 
 use std::sync::Arc;
 
@@ -22,16 +23,18 @@ use tokio::sync::Semaphore;
 use self::{bodies::Bodies, index::Index, lookup::Lookup, reply::Reply};
 pub(crate) use self::{
     disk::Folder,
-    index::{Key, name_of},
+    index::{Key, Realm, name_of},
 };
 use crate::{
     body::{self, Body},
     sites::Http,
 };
 
+/// Its clones are the same cache.
+#[derive(Clone)]
 pub(crate) struct Cache {
     index: Arc<Index>,
-    bodies: Bodies,
+    bodies: Arc<Bodies>,
     /// A fill outlives its client, so the limit on connections does not bound them.
     fills: Arc<Semaphore>,
 }
@@ -53,7 +56,7 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) const COUNT: usize = 4;
+    pub(crate) const ALL: [Self; 4] = [Self::Hit, Self::Revalidated, Self::Miss, Self::Bypass];
 
     pub(crate) fn name(self) -> &'static str {
         ["hit", "revalidated", "miss", "bypass"][self as usize]
@@ -77,9 +80,13 @@ impl Cache {
     pub(crate) fn new(room: Room, folder: Option<&Arc<Folder>>) -> Self {
         Self {
             index: Index::new(room),
-            bodies: Bodies::new(room, folder.filter(|_| room.disk > 0)),
+            bodies: Bodies::new(room, folder.filter(|_| room.disk > 0)).into(),
             fills: Semaphore::new(FILLS).into(),
         }
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.index, &other.index)
     }
 
     /// Whether it can be given this room, which takes the same ratio between the tiers.
@@ -107,20 +114,28 @@ impl Cache {
         self.index.purge(matches)
     }
 
+    /// The response, if it is fresh and in memory. Most requests come to this, which never waits.
+    ///
     /// `request` is as the origin is to get it, so that is what `Vary` is judged by.
+    pub(crate) fn hit(
+        &self,
+        site: &Http,
+        host: &str,
+        request: &Request<Body>,
+    ) -> Option<Response<Body>> {
+        let key = reads(request).then(|| Key::new(site.realm, host, request.uri()))?;
+        self.index.with(&key, request.headers(), |entry| {
+            let reply = Reply::fresh(request.method(), request.headers(), entry)?;
+            let bytes = self.bodies.peek(&entry.body, &reply.part)?;
+            Some(reply.with(body::whole(bytes)))
+        })
+    }
+
+    /// The response to any request, from the cache or the origin.
     pub(crate) async fn answer(&self, site: &Http, host: &str, request: Request<Body>) -> Answer {
-        let key = Key::new(&site.realm, host, request.uri());
-        let (method, fields) = (request.method(), request.headers());
-        let reads = matches!(*method, Method::GET | Method::HEAD);
-        if !reads || !request.body().is_end_stream() || rules::bypasses(fields) {
-            return Box::pin(self.pass(site, host, key, request)).await;
-        }
-        // What most requests come to, kept apart because it needs little room and no waiting.
-        if let Some(entry) = self.index.find(&key, fields).entry
-            && let Some(reply) = Reply::fresh(method, fields, &entry)
-            && let Some(bytes) = self.bodies.peek(&entry.body, &reply.part)
-        {
-            return Ok((Outcome::Hit, reply.with(body::whole(bytes))));
+        let key = Key::new(site.realm, host, request.uri());
+        if !reads(&request) {
+            return self.pass(site, host, key, request).await;
         }
         let lookup = Lookup {
             cache: self,
@@ -128,7 +143,7 @@ impl Cache {
             key,
             request: request.into_parts().0,
         };
-        Box::pin(lookup.answer()).await
+        lookup.answer().await
     }
 
     /// A request that may have changed its target makes the cache forget it (RFC 9111, 4.4).
@@ -142,12 +157,19 @@ impl Cache {
                 if let Some(Ok(other)) = other.map(|it| Uri::try_from(it.as_bytes()))
                     && other.authority().is_none_or(|own| own == host)
                 {
-                    self.index.invalidate(&Key::new(&site.realm, host, &other));
+                    self.index.invalidate(&Key::new(site.realm, host, &other));
                 }
             }
         }
         Ok((Outcome::Bypass, response))
     }
+}
+
+/// Whether a request may be answered with a stored response.
+fn reads(request: &Request<Body>) -> bool {
+    matches!(*request.method(), Method::GET | Method::HEAD)
+        && request.body().is_end_stream()
+        && !rules::bypasses(request.headers())
 }
 
 const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");

@@ -21,7 +21,8 @@ pub(super) struct Head {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     selectors: Vec<Selector>,
-    policy: CachePolicy,
+    /// Boxed, since it is large and a hit seldom needs it.
+    policy: Box<CachePolicy>,
     received: SystemTime,
     /// Its age then, and for how long it would stay fresh.
     age: Duration,
@@ -76,7 +77,7 @@ impl Head {
             selectors: selectors(request, headers)?,
             headers: stored,
             age: policy.age(received),
-            policy,
+            policy: policy.into(),
             received,
             life,
         })

@@ -31,6 +31,7 @@ pub(crate) struct Config {
     pub(crate) service: Option<Spanned<PathBuf>>,
     pub(crate) cache: Quota,
     pub(crate) idle_timeout: Option<Text<Span>>,
+    pub(crate) max_client_connections: Option<NonZeroU32>,
     #[serde(rename = "tenant")]
     pub(crate) tenants: BTreeMap<Spanned<String>, Quota>,
     #[serde(rename = "site")]
@@ -67,6 +68,7 @@ pub(crate) struct SiteConfig {
     pub(crate) service: Option<Spanned<PathBuf>>,
     pub(crate) tenant: Option<Text<Label>>,
     pub(crate) cache: Option<Spanned<bool>>,
+    pub(crate) max_connections: Option<NonZeroU32>,
     pub(crate) origin_host: Option<Spanned<Text<Authority>>>,
     pub(crate) origin_name: Option<Spanned<String>>,
     pub(crate) origin_ca: Option<Spanned<PathBuf>>,

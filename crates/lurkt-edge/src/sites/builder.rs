@@ -1,6 +1,6 @@
 //! Makes the sites of a configuration, keeping the links and caches of the one before.
 
-use std::{ops::Range, path::PathBuf, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use hyper::header::HeaderValue;
@@ -10,11 +10,11 @@ use toml::Spanned;
 
 use super::{Backend, Http, Site, Sites, links, tenants};
 use crate::{
-    cache::Cache,
+    cache::{Cache, Realm},
     config::{Config, OriginUrl, Protocol, SiteConfig, Span, Text},
-    connection::covers,
     edge::Edge,
     origin::{Origins, Route},
+    route::covers,
     tunnel::TcpOrigin,
     waf::Waf,
 };
@@ -45,10 +45,12 @@ impl<'a> Builder<'a> {
             let old = self.old.caches.get(tenant).filter(|it| it.can_resize(room));
             let cache = match old {
                 Some(cache) => cache.clone(),
-                None => Arc::new(Cache::new(room, dir)),
+                None => Cache::new(room, dir),
             };
             self.new.caches.insert(tenant.clone(), cache);
         }
+        let client_limit = config.max_client_connections;
+        self.new.client_limit = client_limit.map_or(CLIENT_LIMIT, NonZeroU32::get) as usize;
         self.new.services = links::open(config, self.edge, &self.old.services)?;
         for spanned in &config.sites {
             let site = Arc::new(self.site(spanned)?);
@@ -103,13 +105,18 @@ impl<'a> Builder<'a> {
                 vec![&b"h2"[..], b"http/1.1", b"http/1.0"],
             ),
         };
-        let label = tenants::label(site);
+        let (label, all) = (tenants::label(site).into(), self.edge.fixed.max_connections);
+        let usual = match self.config.sites.len() {
+            1 => all,
+            _ => all - all / 4,
+        };
         Ok(Site {
             acceptor: acceptor(&self.new.services[&signer.0].service, site, &alpn)?,
             signer,
             backend,
             idle_timeout: span(&self.config.idle_timeout, 60),
             tunnel_timeout: span(&site.tunnel_timeout, 60 * 60),
+            limit: site.max_connections.map_or(usual, NonZeroU32::get) as usize,
             counters: self.edge.metrics.site(&label),
             label,
         })
@@ -134,7 +141,7 @@ impl<'a> Builder<'a> {
             service.map(Spanned::get_ref),
             site.key.as_ref().map(Spanned::get_ref),
         );
-        let realm = format!("{:?}", (owner, &route.url, &route.name, &route.ca, host)).into();
+        let realm = Realm::of((owner, &route.url, &route.name, &route.ca, host));
         let origin = match &site.origin_ca {
             Some(file) => source.open(file, |_| self.origins.get(route))?,
             None => self.origins.get(route)?,
@@ -252,3 +259,5 @@ fn misplaced(site: &SiteConfig, protocol: Protocol) -> Option<(Range<usize>, &'s
 fn span(setting: &Option<Text<Span>>, default: u64) -> Duration {
     (setting.as_ref()).map_or(Duration::from_secs(default), |span| span.0.0)
 }
+
+const CLIENT_LIMIT: u32 = 2048;

@@ -12,7 +12,7 @@ use lurkt::Acceptor;
 pub(crate) use self::builder::Builder;
 use self::links::Link;
 use crate::{
-    cache::Cache,
+    cache::{Cache, Realm},
     metrics::Counters,
     origin::Origin,
     tunnel::TcpOrigin,
@@ -23,9 +23,11 @@ use crate::{
 pub(crate) struct Sites {
     pub(crate) all: Vec<Arc<Site>>,
     /// Each tenant's cache.
-    pub(crate) caches: HashMap<String, Arc<Cache>>,
+    pub(crate) caches: HashMap<String, Cache>,
     /// By the name of the credential.
     pub(crate) services: HashMap<PathBuf, Link>,
+    /// The most connections of one client, and the most requests.
+    pub(crate) client_limit: usize,
     rule_sets: RuleSets,
     /// As [`crate::config::Name`] has them. The site of all other names has the empty one.
     by_name: HashMap<String, Arc<Site>>,
@@ -33,7 +35,7 @@ pub(crate) struct Sites {
 
 pub(crate) struct Site {
     /// Its first name, for logs.
-    pub(crate) label: String,
+    pub(crate) label: Arc<str>,
     pub(crate) acceptor: Acceptor,
     /// Whose certificates vouch for it: the credential, and the key if it has one of its own.
     pub(crate) signer: (PathBuf, Option<String>),
@@ -42,7 +44,9 @@ pub(crate) struct Site {
     pub(crate) idle_timeout: Duration,
     /// The same for a WebSocket or TCP connection.
     pub(crate) tunnel_timeout: Duration,
-    pub(crate) counters: Counters,
+    /// The most connections, and the most requests.
+    pub(crate) limit: usize,
+    pub(crate) counters: Arc<Counters>,
 }
 
 pub(crate) enum Backend {
@@ -54,10 +58,9 @@ pub(crate) struct Http {
     pub(crate) origin: Origin,
     /// What the origin is given as `Host`, if not the client's.
     pub(crate) host: Option<HeaderValue>,
-    pub(crate) cache: Option<Arc<Cache>>,
+    pub(crate) cache: Option<Cache>,
     pub(crate) waf: Option<Waf>,
-    /// Keeps what this origin sent apart from what a name had before a reload.
-    pub(crate) realm: Arc<str>,
+    pub(crate) realm: Realm,
 }
 
 impl Sites {

@@ -1,9 +1,6 @@
 //! Divides the cache among the tenants.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
@@ -64,7 +61,7 @@ pub(super) fn rooms(config: &Config, has_dir: bool) -> Result<HashMap<String, Ro
 pub(super) fn settle(old: &Sites, sites: &Sites, rooms: &HashMap<String, Room>) {
     for (tenant, cache) in &old.caches {
         // A connection from before the reload would keep it, and its files.
-        if !(sites.caches.get(tenant)).is_some_and(|kept| Arc::ptr_eq(kept, cache)) {
+        if !(sites.caches.get(tenant)).is_some_and(|kept| kept.is(cache)) {
             cache.resize(Room { memory: 0, disk: 0 });
         }
     }
@@ -75,7 +72,7 @@ pub(super) fn settle(old: &Sites, sites: &Sites, rooms: &HashMap<String, Room>) 
                     cache: Some(own),
                     realm,
                     ..
-                })) => !Arc::ptr_eq(own, cache) || *realm != key.realm,
+                })) => !own.is(cache) || *realm != key.realm,
                 _ => true,
             },
         );

@@ -1,6 +1,6 @@
 //! Stands in for the firewall in a build without it, and refuses a site that asks for one.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, process::ExitCode};
 
 use anyhow::Result;
 use hyper::{Request, StatusCode};
@@ -10,6 +10,10 @@ use crate::{
     body::Body,
     config::{SiteConfig, Source},
 };
+
+pub(crate) fn run_if_loader() -> Option<ExitCode> {
+    None
+}
 
 pub(crate) enum Waf {}
 

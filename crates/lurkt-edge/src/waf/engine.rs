@@ -1,174 +1,143 @@
-//! One ModSecurity transaction. It blocks.
+//! ModSecurity, with one rule set. Only the firewall's own processes use it.
 
 use std::{
-    borrow::Cow,
     collections::hash_map::RandomState,
-    fmt::{self, Display},
     hash::BuildHasher,
-    mem::{self, ManuallyDrop},
-    net::{Ipv6Addr, SocketAddr},
+    mem,
+    net::Ipv6Addr,
+    path::PathBuf,
+    process,
     sync::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
-use bytes::Bytes;
-use hyper::{StatusCode, Version, header, http::request::Parts};
-use modsecurity::{Intervention, ModSecurity, ModSecurityResult, Rules, Transaction};
+use anyhow::{Result, anyhow, ensure};
+use hyper::{Request, StatusCode};
+use modsecurity::{
+    Intervention, ModSecurity, ModSecurityError, ModSecurityResult, Rules, Transaction,
+};
 
-use super::shape;
+use super::{
+    message::{Subject, Verdict},
+    pcre, shape,
+};
 use crate::lock;
 
-pub(super) struct Subject {
-    pub(super) head: Parts,
-    pub(super) client: SocketAddr,
-    pub(super) body: Bytes,
-    /// Whether `body` is more than the start.
-    pub(super) whole: bool,
+pub(super) struct Engine {
+    rules: Rules,
+    library: ModSecurity,
 }
 
-#[derive(Default)]
-pub(super) struct Verdict {
-    pub(super) refusal: Option<StatusCode>,
-    /// Each rule's id and message.
-    pub(super) matches: Vec<(u64, String)>,
-    /// The cause of a refusal that is no rule's.
-    cause: Option<String>,
-}
+impl Engine {
+    pub(super) fn load(files: &[PathBuf]) -> Result<Self> {
+        let mut engine = Self {
+            library: ModSecurity::builder().with_log_callbacks().build(),
+            rules: Rules::new(),
+        };
+        engine.rules.add_plain(GIVES_UP)?;
+        let head = Request::new(()).into_parts().0;
+        let probe = Subject::new(&head, ([0; 4], 0).into(), true);
+        ensure!(
+            engine.transact(&probe, &[]).cause.as_deref() == Some(GAVE_UP),
+            "this ModSecurity would pass a request on which a regular expression gave up; \
+            use one that is built on PCRE2's shared library"
+        );
 
-impl Verdict {
-    pub(super) fn refuse(status: StatusCode, cause: impl Display) -> Self {
-        Self {
-            refusal: Some(status),
-            matches: Vec::new(),
-            cause: Some(cause.to_string()),
+        engine.rules = Rules::new();
+        let rules = &mut engine.rules;
+        // Of two values for a setting, ModSecurity keeps the first for some and the last for others.
+        let mut add = || {
+            rules.add_plain(SETTINGS)?;
+            rules.add_plain(BASE)?;
+            files.iter().try_for_each(|file| rules.add_file(file))?;
+            rules.add_plain(SETTINGS)
+        };
+        match add() {
+            Ok(()) => Ok(engine),
+            Err(ModSecurityError::RulesAddFile(why)) => Err(anyhow!("{}", why.trim())),
+            Err(other) => Err(other.into()),
         }
     }
 
-    /// What could not be inspected is refused.
-    pub(super) fn failure(cause: impl Display) -> Self {
-        Self::refuse(StatusCode::SERVICE_UNAVAILABLE, cause)
+    pub(super) fn inspect(&self, mut subject: Subject, body: &[u8]) -> Verdict {
+        let verdict = self.as_typed(&subject, body);
+        let Some(json) = shape::disguised_json(content_type(&subject), body, subject.whole)
+            .filter(|_| verdict.status.is_none())
+        else {
+            return verdict;
+        };
+        let fields = &mut subject.fields;
+        fields.retain(|field| field.0 != "content-type");
+        fields.push(("content-type".into(), "application/json".into()));
+        let other = self.as_typed(&subject, json);
+        other.status.map_or(verdict, |_| other)
     }
 
-    /// Adds a refusal that came before the rules ran.
-    pub(super) fn or(self, earlier: Option<Self>) -> Self {
-        let matches = self.matches;
-        match earlier {
-            Some(earlier) => Self { matches, ..earlier },
-            None => Self { matches, ..self },
+    fn as_typed(&self, subject: &Subject, body: &[u8]) -> Verdict {
+        match shape::prepare(content_type(subject), body, subject.whole) {
+            Ok(body) => self.transact(subject, &body),
+            Err(cause) => Verdict::refuse(StatusCode::BAD_REQUEST, cause),
         }
     }
-}
 
-impl Display for Verdict {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rules = (self.matches.iter()).map(|(id, message)| format!("{id} {message:?}"));
-        let all: Vec<_> = self.cause.iter().cloned().chain(rules).collect();
-        out.write_str(&all.join(", "))
+    fn transact(&self, subject: &Subject, body: &[u8]) -> Verdict {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        // base.conf reads the end of this.
+        let part = if subject.whole { "whole" } else { "start" };
+        let id = format!("{}-{}-{part}", process::id(), COUNT.fetch_add(1, Relaxed));
+        let matches = Arc::new(Mutex::new(Vec::new()));
+        let logged = matches.clone();
+        let builder = self.library.transaction_builder().with_rules(&self.rules);
+        let builder = builder
+            .with_id(&id)
+            .with_logging(move |line| note(&logged, line));
+        // The logging phase, which writes the audit log, is never run.
+        let outcome = (builder.build()).and_then(|mut it| phases(&mut it, subject, body));
+        let mut verdict = match (outcome, pcre::gave_up()) {
+            (Err(error), _) => Verdict::failure(error),
+            (Ok(Some(intervention)), _) => {
+                note(&matches, intervention.log());
+                Verdict {
+                    status: Some(intervention.status().try_into().unwrap_or_default()),
+                    ..Verdict::default()
+                }
+            }
+            (Ok(None), true) => Verdict::refuse(StatusCode::BAD_REQUEST, GAVE_UP),
+            (Ok(None), false) => Verdict::default(),
+        };
+        verdict.matches = mem::take(&mut lock(&matches));
+        verdict
     }
 }
 
-pub(super) fn inspect(rules: &Rules, mut subject: Subject) -> Verdict {
-    let content_type = subject.head.headers.get(header::CONTENT_TYPE);
-    let content_type = content_type.map_or_else(Cow::default, |it| text(it.as_bytes()));
-    match shape::prepare(&content_type, subject.body, subject.whole) {
-        Some(body) => subject.body = body,
-        None => return Verdict::refuse(StatusCode::BAD_REQUEST, "the JSON is nested too deeply"),
-    }
-    let idle = {
-        let mut idle = lock(&IDLE);
-        idle.pop().unwrap_or_else(start)
-    };
-    let verdict = transact(&idle, rules, &subject).unwrap_or_else(Verdict::failure);
-    lock(&IDLE).push(idle);
-    verdict
-}
-
-/// Sets up the libraries that the rule parser uses too.
-pub(super) fn prepare() {
-    let mut idle = lock(&IDLE);
-    if idle.is_empty() {
-        idle.push(start());
-    }
-}
-
-/// It is never dropped, since that would shut down libxml2 under the other threads.
-fn start() -> ManuallyDrop<ModSecurity> {
-    ManuallyDrop::new(ModSecurity::builder().with_log_callbacks().build())
-}
-
-fn transact(engine: &ModSecurity, rules: &Rules, subject: &Subject) -> ModSecurityResult<Verdict> {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    // base.conf reads the end of this.
-    let part = if subject.whole { "whole" } else { "start" };
-    let id = format!("{}-{part}", COUNT.fetch_add(1, Relaxed));
-    let matches = Arc::new(Mutex::new(Vec::new()));
-    let logged = matches.clone();
-    let mut transaction = (engine.transaction_builder().with_rules(rules).with_id(&id))
-        .with_logging(move |line| note(&logged, line))
-        .build()?;
-    let refusal = phases(&mut transaction, subject)?.map(|intervention| {
-        note(&matches, intervention.log());
-        // A rule's redirect is a refusal too.
-        let status = u16::try_from(intervention.status()).map(StatusCode::from_u16);
-        match status {
-            Ok(Ok(status)) if (400..600).contains(&status.as_u16()) => status,
-            _ => StatusCode::FORBIDDEN,
-        }
-    });
-    // The logging phase, which writes the audit log, is never run.
-    Ok(Verdict {
-        refusal,
-        matches: mem::take(&mut lock(&matches)),
-        cause: None,
-    })
+fn content_type(subject: &Subject) -> &str {
+    subject.field("content-type").unwrap_or_default()
 }
 
 fn phases(
     transaction: &mut Transaction<'_>,
     subject: &Subject,
+    body: &[u8],
 ) -> ModSecurityResult<Option<Intervention>> {
-    let Subject { head, client, .. } = subject;
-    let version = match head.version {
-        Version::HTTP_2 => "2.0",
-        Version::HTTP_10 => "1.0",
-        _ => "1.1",
-    };
-    // ModSecurity 3.0.9 would take an escaped `?` for the end of the path (CVE-2024-1019).
-    let path = (head.uri.path().replace("%3f", "%253f")).replace("%3F", "%253F");
-    let target = match head.uri.query() {
-        Some(query) => format!("{path}?{query}"),
-        None => path,
-    };
+    let client = subject.client;
     transaction.process_connection(&client.ip().to_string(), client.port().into(), &MARK, 443)?;
-    transaction.process_uri(&target, head.method.as_str(), version)?;
-    for (name, value) in &head.headers {
-        // The rules judge the host that the client asked for, and none of the edge's own fields.
-        let name = match name.as_str() {
-            "x-forwarded-host" => "host",
-            "host" | "forwarded" | "x-forwarded-for" | "x-forwarded-proto" => continue,
-            other => other,
-        };
-        transaction.add_request_header(name, &text(value.as_bytes()))?;
+    transaction.process_uri(&subject.target, &subject.method, &subject.version)?;
+    for (name, value) in &subject.fields {
+        transaction.add_request_header(name, value)?;
     }
-    let has_body = !subject.body.is_empty() || head.method == hyper::Method::POST;
-    if has_body && !head.headers.contains_key(header::CONTENT_LENGTH) {
-        transaction.add_request_header("content-length", &subject.body.len().to_string())?;
+    let has_body = !body.is_empty() || subject.method == "POST";
+    if has_body && subject.field("content-length").is_none() {
+        transaction.add_request_header("content-length", &body.len().to_string())?;
     }
     transaction.process_request_headers()?;
     if let Some(intervention) = transaction.intervention() {
         return Ok(Some(intervention));
     }
-    transaction.append_request_body(&subject.body)?;
+    transaction.append_request_body(body)?;
     transaction.process_request_body()?;
     Ok(transaction.intervention())
-}
-
-/// The crate takes only UTF-8, so any other value is read as Latin-1, as origins read it.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
-    let latin1 = |_| bytes.iter().copied().map(char::from).collect();
-    str::from_utf8(bytes).map_or_else(latin1, Cow::Borrowed)
 }
 
 /// Keeps the id and message of a line from ModSecurity, which has escaped all but printable ASCII.
@@ -189,15 +158,23 @@ fn note(matches: &Mutex<Vec<(u64, String)>>, line: Option<&str>) {
     }
 }
 
-/// An instance serves one thread at a time, since it reads its collections without a lock.
-static IDLE: Mutex<Vec<ManuallyDrop<ModSecurity>>> = Mutex::new(Vec::new());
-
 /// The server's address as ModSecurity knows it. A line quotes the request both before the rule's
 /// fields and after them, and this, which no client can guess, shows where they end.
 static MARK: LazyLock<String> = LazyLock::new(|| {
     let random = u128::from(RandomState::new().hash_one(()));
     Ipv6Addr::from(0xfd << 120 | random).to_string()
 });
+
+const SETTINGS: &str = include_str!("settings.conf");
+const BASE: &str = include_str!("base.conf");
+
+/// Rules with which every request meets one of PCRE2's limits.
+const GIVES_UP: &str = r#"
+SecRuleEngine On
+SecAction "id:1,phase:1,pass,nolog,setvar:tx.a=aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab"
+SecRule TX:a "@rx (*LIMIT_MATCH=100)^(a+)+$" "id:2,phase:1,pass,nolog"
+"#;
+const GAVE_UP: &str = "a regular expression gave up";
 
 const MAX_MATCHES: usize = 64;
 const MAX_MESSAGE: usize = 120;

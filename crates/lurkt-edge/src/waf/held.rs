@@ -10,12 +10,15 @@ use std::{
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::{StatusCode, body::Frame};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+use tokio::time::timeout;
+
+use crate::{
+    body::{self, Body, BoxError, ClientFault, Piece},
+    shares::{Holders, Network, Share, Tally},
 };
 
-use crate::body::{self, Body, BoxError, ClientFault, Piece};
+/// The label of a body's site, and its client.
+type Holder = (Arc<str>, Network);
 
 /// What has been read of a body, and what is left.
 pub(super) struct Start {
@@ -25,11 +28,11 @@ pub(super) struct Start {
     rest: Option<Body>,
 }
 
-/// Reads until the body ends, is over `limit`, or finds no memory in the site's `share` or in all.
+/// Reads until the body ends, is over `limit`, or finds no memory.
 pub(super) async fn read(
     mut body: Body,
     limit: usize,
-    share: &Arc<Semaphore>,
+    holder: Holder,
 ) -> Result<Start, StatusCode> {
     let (mut held, mut next) = (Held::default(), Bytes::new());
     let reading = async {
@@ -38,7 +41,7 @@ pub(super) async fn read(
                 return Ok(true);
             };
             let data = frame?.into_data().unwrap_or_default();
-            if held.add(&data, share).is_none() {
+            if held.add(&data, &holder, limit).is_none() {
                 next = data;
                 break;
             }
@@ -95,19 +98,27 @@ impl hyper::body::Body for Start {
 #[derive(Default)]
 struct Held {
     bytes: Vec<u8>,
-    permits: Vec<[OwnedSemaphorePermit; 2]>,
+    shares: Vec<Shares>,
 }
+
+type Shares = (Share<Network>, Share<Arc<str>>, Share<()>);
 
 impl Held {
     /// It never waits, since bodies that each held a part of the memory would wait for each other.
-    fn add(&mut self, data: &[u8], share: &Arc<Semaphore>) -> Option<()> {
+    fn add(&mut self, data: &[u8], (site, client): &Holder, limit: usize) -> Option<()> {
         let (len, room) = (self.bytes.len(), self.bytes.capacity());
         if len + data.len() > room {
-            let more = (len + data.len() - room).max(room / 4);
-            let count = u32::try_from(more).ok()?;
-            let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(count).ok();
-            self.permits.push([take(share)?, take(&ALL)?]);
-            self.bytes.reserve_exact(room + more - len);
+            let wanted = (len + data.len()).max(room + room / 4);
+            let more = wanted.saturating_sub(room.max(FREE));
+            if more > 0 {
+                let (holders, all) = &*HELD;
+                self.shares.push((
+                    (holders.clients).take(*client, more, FOR_CLIENT.max(limit / 2 * 3))?,
+                    holders.sites.take(site.clone(), more, FOR_SITE)?,
+                    all.take((), more, FOR_ALL)?,
+                ));
+            }
+            self.bytes.reserve_exact(wanted - len);
         }
         self.bytes.extend_from_slice(data);
         Some(())
@@ -120,10 +131,16 @@ impl AsRef<[u8]> for Held {
     }
 }
 
-static ALL: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(MEMORY)));
+static HELD: LazyLock<(Holders, Tally<()>)> = LazyLock::new(Default::default);
 
-/// The most bytes in the held bodies of all sites.
-pub(super) const MEMORY: usize = 256 << 20;
+/// This much of each body is not counted, so that large ones cannot crowd out small ones. The limit
+/// on requests bounds the sum.
+const FREE: usize = 16 << 10;
+
+/// The most bytes in held bodies. A client always has room for one of its site's largest.
+const FOR_CLIENT: usize = 16 << 20;
+const FOR_SITE: usize = 64 << 20;
+const FOR_ALL: usize = 256 << 20;
 
 /// How long a client may take over the part of a body that is held.
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -132,25 +149,47 @@ const DEADLINE: Duration = Duration::from_secs(300);
 mod tests {
     use super::*;
 
+    async fn hold(pieces: usize, limit: usize, site: &str, client: u8) -> (Start, Vec<u8>) {
+        let sent: Vec<_> = (0..pieces).map(|piece| vec![piece as u8; FREE]).collect();
+        let ((sender, body), all) = (body::channel(), sent.concat());
+        tokio::spawn(async move {
+            for piece in sent {
+                sender
+                    .send(Some(Ok(Frame::data(piece.into()))))
+                    .await
+                    .ok()?;
+            }
+            sender.send(None).await.ok()
+        });
+        let holder = (
+            site.into(),
+            std::net::IpAddr::from([192, 0, 2, client]).into(),
+        );
+        (read(body, limit, holder).await.unwrap(), all)
+    }
+
     #[tokio::test]
-    async fn a_body_survives_whatever_stopped_the_reading_and_gives_its_memory_back() {
-        for (limit, memory, whole) in [(100, 100, true), (5, 100, false), (100, 9, false)] {
-            let (sender, body) = body::channel();
-            tokio::spawn(async move {
-                for piece in ["abcd", "efgh", "ijkl", "mnop"] {
-                    let frame = Frame::data(Bytes::from(piece));
-                    sender.send(Some(Ok(frame))).await.unwrap();
-                }
-                sender.send(None).await.unwrap();
-            });
-            let share = Arc::new(Semaphore::new(memory));
-            let start = read(body, limit, &share).await.unwrap();
+    async fn a_body_survives_whatever_stopped_the_reading() {
+        for (limit, taken, whole) in [(4, 0, true), (1, 0, false), (4, FOR_SITE - FREE, false)] {
+            let _others = HELD.0.sites.take("a".into(), taken, FOR_SITE).unwrap();
+            let (start, sent) = hold(4, limit * FREE, "a", 1).await;
             assert_eq!(start.is_whole(), whole);
-            assert!(share.available_permits() <= memory - start.bytes().len());
-            let all = start.resume().collect().await.unwrap().to_bytes();
-            assert_eq!(all, "abcdefghijklmnop");
-            drop(all);
-            assert_eq!(share.available_permits(), memory);
+            assert!(start.resume().collect().await.unwrap().to_bytes() == sent);
         }
+    }
+
+    #[tokio::test]
+    async fn a_client_that_has_its_share_leaves_room_for_others_and_for_small_bodies() {
+        let mut held = Vec::new();
+        while let (start, _) = hold(64, 1 << 20, "b", 2).await
+            && start.is_whole()
+        {
+            held.push(start);
+        }
+        assert!((12..=16).contains(&held.len()), "{}", held.len());
+        assert!(hold(64, 1 << 20, "b", 3).await.0.is_whole());
+        assert!(hold(1, 1 << 20, "b", 2).await.0.is_whole());
+        held.pop();
+        assert!(hold(64, 1 << 20, "b", 2).await.0.is_whole());
     }
 }

@@ -2,26 +2,29 @@
 
 mod engine;
 mod held;
+mod inspectors;
+mod loader;
+mod message;
+mod pcre;
 mod rules;
 mod shape;
+mod system;
+mod turns;
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, LazyLock},
-    thread,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use bytes::Bytes;
 use hyper::{Request, StatusCode, header, http::request::Parts};
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 
-pub(crate) use self::rules::RuleSets;
 use self::{
-    engine::{Subject, Verdict},
     held::Start,
+    message::{Subject, Verdict},
     rules::RuleSet,
+    turns::Turns,
 };
+pub(crate) use self::{loader::run_if_loader, rules::RuleSets};
 use crate::{
     access::{Finding, Report},
     body::Body,
@@ -35,10 +38,7 @@ pub(crate) struct Waf {
     rules: Arc<RuleSet>,
     limit: usize,
     large: LargeBodies,
-    /// Its share of the memory for bodies, so that one site cannot use it all.
-    memory: Arc<Semaphore>,
-    /// Its places in the queue for [`THREADS`], so that sites take turns.
-    turns: Semaphore,
+    turns: Turns,
 }
 
 impl Waf {
@@ -67,8 +67,7 @@ impl Waf {
             rules: rules.map_err(|error| source.error(span, error))?,
             limit,
             large: (site.waf_large_bodies.as_ref()).map_or(LargeBodies::Refuse, |it| *it.get_ref()),
-            memory: Arc::new(Semaphore::new(held::MEMORY / 4)),
-            turns: Semaphore::new(cores()),
+            turns: Turns::new(),
         }))
     }
 
@@ -85,24 +84,21 @@ impl Waf {
         let (verdict, body) = match self.uninspectable(&head) {
             Some(verdict) if blocks => (verdict, body),
             refusal => {
-                let start = held::read(body, self.limit, &self.memory).await?;
+                let holder = (report.site.label.clone(), client.ip().into());
+                let start = held::read(body, self.limit, holder).await?;
                 let refusal = refusal.or_else(|| self.overflow(&start));
                 let verdict = match refusal {
                     Some(verdict) if blocks => verdict,
                     _ => {
-                        let subject = Subject {
-                            head: head.clone(),
-                            client,
-                            body: start.bytes().slice(..start.bytes().len().min(self.limit)),
-                            whole: start.is_whole(),
-                        };
-                        self.judge(subject).await.or(refusal)
+                        let subject = Subject::new(&head, client, start.is_whole());
+                        let body = start.bytes().slice(..start.bytes().len().min(self.limit));
+                        self.judge(subject, body).await.or(refusal)
                     }
                 };
                 (verdict, start.resume())
             }
         };
-        let action = match (verdict.refusal, blocks) {
+        let action = match (verdict.refusal(), blocks) {
             (Some(_), true) => "blocked",
             (Some(_), false) => "would_block",
             (None, _) if verdict.matches.is_empty() => return Ok(Request::from_parts(head, body)),
@@ -110,9 +106,9 @@ impl Waf {
         };
         let rules = verdict.matches.iter().map(|rule| rule.0).collect();
         report.waf = Some(Box::new(Finding { action, rules }));
-        let (site, client) = (&report.site.label, client.ip());
+        let (site, client) = (&*report.site.label, client.ip());
         tracing::info!(site, %client, action, "firewall: {verdict}");
-        match verdict.refusal {
+        match verdict.refusal() {
             Some(status) if blocks => Err(status),
             _ => Ok(Request::from_parts(head, body)),
         }
@@ -149,30 +145,21 @@ impl Waf {
             .then(|| Verdict::refuse(StatusCode::PAYLOAD_TOO_LARGE, why))
     }
 
-    async fn judge(&self, subject: Subject) -> Verdict {
-        let queue = async { (self.turns.acquire().await, THREADS.acquire().await) };
-        let Ok((Ok(_turn), Ok(thread))) = timeout(QUEUE_TIMEOUT, queue).await else {
-            return Verdict::failure("no thread came free in time");
+    async fn judge(&self, subject: Subject, body: Bytes) -> Verdict {
+        let turn = self.turns.wait(subject.client.ip().into());
+        let Ok(Some(turn)) = timeout(QUEUE_TIMEOUT, turn).await else {
+            return Verdict::failure("no inspector came free in time");
         };
         let rules = self.rules.clone();
-        let inspection = spawn_blocking(move || {
-            // The work goes on even if the client leaves.
-            let _thread = thread;
-            engine::inspect(rules.compiled(), subject)
+        // The work goes on even if the client leaves, and so it keeps its turn.
+        let inspection = tokio::spawn(async move {
+            let _turn = turn;
+            rules.inspectors.inspect(&subject, &body).await
         });
         inspection.await.unwrap_or_else(Verdict::failure)
     }
 }
 
-fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
-
-/// The inspections that run at once.
-static THREADS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
-
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 const LIMIT: usize = 1 << 20;
 const MAX_LIMIT: u64 = 32 << 20;

@@ -7,11 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
-use modsecurity::{ModSecurityError, Rules};
 
-use super::engine;
+use super::inspectors::Inspectors;
 use crate::config::Source;
 
 /// The rule sets of one configuration, by what `waf_rules` lists.
@@ -19,7 +18,7 @@ use crate::config::Source;
 pub(crate) struct RuleSets(HashMap<Vec<PathBuf>, Arc<RuleSet>>);
 
 pub(super) struct RuleSet {
-    rules: Rules,
+    pub(super) inspectors: Inspectors,
     digests: Digests,
 }
 
@@ -27,7 +26,7 @@ pub(super) struct RuleSet {
 type Digests = BTreeMap<PathBuf, Vec<u8>>;
 
 impl RuleSets {
-    /// A set in `old` is kept unless one of its files has changed.
+    /// A set in `old` is kept unless one of its files has changed, or its process has ended.
     pub(super) fn get(
         &mut self,
         names: Option<&[PathBuf]>,
@@ -55,22 +54,20 @@ impl RuleSets {
         for file in &files {
             follow(file, true, &mut digests)?;
         }
-        let set = match old.0.get(&paths).filter(|set| set.digests == digests) {
+        let holds = |set: &&Arc<RuleSet>| set.digests == digests && set.inspectors.is_running();
+        let set = match old.0.get(&paths).filter(holds) {
             Some(set) => set.clone(),
             None => {
-                let rules = compile(&files)?;
-                tracing::info!(files = files.len(), "loaded a rule set");
-                Arc::new(RuleSet { rules, digests })
+                let (count, inspectors) = (files.len(), Inspectors::start(files)?);
+                tracing::info!(files = count, "loaded a rule set");
+                Arc::new(RuleSet {
+                    inspectors,
+                    digests,
+                })
             }
         };
         self.0.insert(paths, set.clone());
         Ok(set)
-    }
-}
-
-impl RuleSet {
-    pub(super) fn compiled(&self) -> &Rules {
-        &self.rules
     }
 }
 
@@ -129,26 +126,6 @@ fn follow(file: &Path, has_rules: bool, digests: &mut Digests) -> Result<()> {
     }
     Ok(())
 }
-
-fn compile(files: &[PathBuf]) -> Result<Rules> {
-    engine::prepare();
-    let mut rules = Rules::new();
-    // Of two values for a setting, ModSecurity keeps the first for some and the last for others.
-    let mut add = || {
-        rules.add_plain(SETTINGS)?;
-        rules.add_plain(BASE)?;
-        files.iter().try_for_each(|file| rules.add_file(file))?;
-        rules.add_plain(SETTINGS)
-    };
-    match add() {
-        Ok(()) => Ok(rules),
-        Err(ModSecurityError::RulesAddFile(why)) => Err(anyhow!("{}", why.trim())),
-        Err(other) => Err(other.into()),
-    }
-}
-
-const SETTINGS: &str = include_str!("settings.conf");
-const BASE: &str = include_str!("base.conf");
 
 /// The operators that read a file.
 const LISTS: [&str; 4] = ["@pmfromfile", "@pmf", "@ipmatchfromfile", "@ipmatchf"];

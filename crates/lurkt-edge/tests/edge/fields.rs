@@ -48,7 +48,7 @@ async fn the_origin_gets_the_edges_fields_and_none_that_imitates_them() {
     let edge = rig.front(&origin.url()).await;
     let lies = "forwarded x-forwarded x-forwarded-for x_forwarded_for x.forwarded.host x-real-ip \
         x-forwarded-port x-forwarded-proto client-ip x-original-url proxy proxy-authorization \
-        content_length transfer_encoding";
+        content_length content_type content_encoding transfer_encoding";
     let mut fields: Vec<_> = lies.split(' ').map(|name| (name, "lie")).collect();
     fields.extend([("cookie", "a=1"), ("cookie", "b=2"), ("x-own", "kept")]);
     for (protocol, via) in Protocol::ALL.into_iter().zip(["1.1", "2"]) {

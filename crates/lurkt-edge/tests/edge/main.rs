@@ -10,6 +10,7 @@ mod cache_fills;
 mod cache_tenants;
 mod fields;
 mod framing;
+mod limits;
 mod memory;
 mod observing;
 mod origins;
@@ -20,5 +21,7 @@ mod tcp;
 mod trust;
 #[cfg(feature = "waf")]
 mod waf;
+#[cfg(feature = "waf")]
+mod waf_processes;
 #[cfg(not(feature = "waf"))]
 mod without_waf;

@@ -74,7 +74,12 @@ async fn what_the_rules_cannot_read_is_refused() {
     let edge = (rig.start(&format!("--origin {} --waf block", nginx.url()))).await;
     let (form, many) = (format!("a={SQL}"), "a=1&".repeat(5000));
     let (nul, deep) = (format!("a=b\0&{form}"), "[".repeat(5000));
+    let (json, attribute) = (json!({ "a": SQL }).to_string(), format!("<a b=\"{SQL}\"/>"));
+    let comma = multipart("tea").replace("--edge", "--edge,b");
+    let apache = [("user-agent", "sqlmap (internal dummy connection)")];
     for protocol in Protocol::ALL {
+        let reply = edge.client(protocol).await.fetch("GET", "/", &apache).await;
+        assert_eq!(reply.status(), 403);
         for (fields, body, status) in [
             (&[("content-encoding", "gzip")][..], "a=1", 415),
             (&[("content-type", FORM), ("content-type", JSON)], "1", 400),
@@ -83,6 +88,14 @@ async fn what_the_rules_cannot_read_is_refused() {
             (&[("content-type", FORM)], &nul, 403),
             (&[("content-type", FORM)], &many, 400),
             (&[("content-type", JSON)], &deep, 400),
+            (&[("content-type", JSON)], r#"["\ud800' OR 1=1"]"#, 400),
+            (&[("content-type", JSON)], r#"["\ud83d\ude00"]"#, 200),
+            (&[("content-type", FORM)], &json, 403),
+            (&[("content-type", FORM)], r#"{"a":"tea"}"#, 200),
+            (&[("content-type", "text/xml")], &attribute, 403),
+            (&[("content-type", "text/xml")], SOAP, 200),
+            (&[("content-type", "text/xml")], ENTITY, 400),
+            (&[("content-type", &format!("{MULTIPART},b"))], &comma, 400),
             (&[("authorization", ""), ("cookie", "")], "", 200),
         ] {
             let request = request("POST", "/", fields, whole(body.to_owned()));
@@ -323,6 +336,9 @@ fn multipart(value: &str) -> String {
 
 const SQL: &str = "1' OR '1'='1";
 const XSS: &str = "/?q=%3Cscript%3Ealert(1)%3C/script%3E";
+const ENTITY: &str = r#"<!DOCTYPE a [<!ENTITY e "tea">]><a>&e;</a>"#;
+const SOAP: &str = r#"<s:Envelope xmlns:s="http://www.w3.org/2003/05/soap-envelope"
+    s:encodingStyle="http://www.w3.org/2003/05/soap-encoding"><s:Body id="a-1" xml:lang="en"/></s:Envelope>"#;
 const FORM: &str = "application/x-www-form-urlencoded";
 const JSON: &str = "application/json; charset=utf-8";
 const MULTIPART: &str = "multipart/form-data; boundary=edge";

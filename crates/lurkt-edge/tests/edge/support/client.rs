@@ -14,7 +14,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use lurkt_testkit::{Authority, client_provider};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
 };
 use tokio_rustls::TlsConnector;
 
@@ -34,13 +34,25 @@ impl Protocol {
 
     /// A connection on which a test speaks for itself.
     pub(crate) async fn tls(self, address: SocketAddr, name: &str) -> io::Result<Tls> {
+        self.tls_from([127, 0, 0, 1], address, name).await
+    }
+
+    /// The same, from another of loopback's addresses.
+    pub(crate) async fn tls_from(
+        self,
+        source: [u8; 4],
+        address: SocketAddr,
+        name: &str,
+    ) -> io::Result<Tls> {
         let builder = Authority::shared().client(client_provider());
         let mut config = builder.with_no_client_auth();
         config.alpn_protocols = vec![match self {
             Self::Http1 => b"http/1.1".to_vec(),
             Self::Http2 => b"h2".to_vec(),
         }];
-        let tcp = TcpStream::connect(address).await?;
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((source, 0).into())?;
+        let tcp = socket.connect(address).await?;
         tcp.set_nodelay(true)?;
         let name = name.to_owned().try_into().unwrap();
         eventually(TlsConnector::from(Arc::new(config)).connect(name, tcp)).await

@@ -142,6 +142,12 @@ impl Edge {
         Client::connect(self.address(), protocol, name).await
     }
 
+    /// An HTTP/2 connection from `127.0.0.HOST`.
+    pub(crate) async fn connect_from(&self, host: u8, name: &str) -> std::io::Result<Client> {
+        let tls = Protocol::Http2.tls_from([127, 0, 0, host], self.address(), name);
+        Ok(Client::over(tls.await?, Protocol::Http2, name).await)
+    }
+
     /// One request on a new HTTP/1.1 connection.
     pub(crate) async fn get(&self, name: &str, path: &str) -> Reply {
         let client = self.connect(Protocol::Http1, name).await;
