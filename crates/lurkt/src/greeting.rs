@@ -2,8 +2,9 @@
 
 use std::{fmt, io};
 
+use lurkt_proto::hello::ClientHello;
 use lurkt_rustls::{AcceptError, Accepting};
-use rustls::AlertDescription;
+use rustls::{AlertDescription, pki_types::DnsName};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
     time::{Instant, timeout_at},
@@ -44,7 +45,7 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Greeting<IO> {
         read.await.unwrap_or(Err(AcceptError::Timeout))
     }
 
-    /// The name that the client asks for, in lower case.
+    /// The name that the client asks for, in lower case and without a final dot.
     pub fn server_name(&self) -> Option<&str> {
         self.server_name.as_deref()
     }
@@ -57,43 +58,79 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Greeting<IO> {
     }
 
     async fn receive(mut io: IO) -> Result<Self, AcceptError> {
-        let (mut parser, mut received) = (rustls::server::Acceptor::default(), Vec::new());
-        loop {
-            let start = received.len();
-            received.reserve(FIRST_READ);
-            if io.read_buf(&mut received).await.map_err(AcceptError::Io)? == 0 {
-                let closed = io::Error::new(io::ErrorKind::UnexpectedEof, "the client closed it");
-                return Err(AcceptError::Io(closed));
+        let mut received = Vec::new();
+        read_more(&mut io, &mut received).await?;
+        let server_name = match usual_name(&received) {
+            Some(name) => Some(name.to_ascii_lowercase()),
+            None => Box::pin(any_name(&mut io, &mut received)).await?,
+        };
+        Ok(Self {
+            io,
+            received,
+            server_name,
+        })
+    }
+}
+
+/// The name in what nearly all clients send, one record with a whole ClientHello, at a fraction of
+/// the cost of [`any_name`]. rustls judges the message when it is accepted.
+fn usual_name(received: &[u8]) -> Option<&str> {
+    let ([22, 3, _, high, low], message) = received.split_first_chunk()? else {
+        return None;
+    };
+    let whole = usize::from(u16::from_be_bytes([*high, *low])) == message.len();
+    let name = ClientHello::parse(message)
+        .ok()
+        .filter(|_| whole)?
+        .server_name;
+    let name = str::from_utf8(name).ok().filter(|it| !it.ends_with('.'))?;
+    DnsName::try_from(name).is_ok().then_some(name)
+}
+
+/// Reads on until rustls has a ClientHello.
+async fn any_name<IO: AsyncRead + AsyncWrite + Unpin>(
+    io: &mut IO,
+    received: &mut Vec<u8>,
+) -> Result<Option<String>, AcceptError> {
+    let (mut parser, mut parsed) = (rustls::server::Acceptor::default(), 0);
+    loop {
+        if parsed == received.len() {
+            read_more(io, received).await?;
+        }
+        // A slice cannot fail to be read, so this means that rustls's buffer is full.
+        let Ok(len @ 1..) = parser.read_tls(&mut &received[parsed..]) else {
+            return Err(AcceptError::TooMuchData);
+        };
+        parsed += len;
+        match parser.accept() {
+            Ok(None) => {}
+            Ok(Some(accepted)) => {
+                let hello = accepted.client_hello();
+                let name = hello.server_name().map(|name| name.trim_end_matches('.'));
+                return Ok(name.map(str::to_ascii_lowercase));
             }
-            if received.len() > Accepting::MAX_RECEIVED {
-                return Err(AcceptError::TooMuchData);
-            }
-            let mut new = &received[start..];
-            while !new.is_empty() {
-                // A slice cannot fail to be read, so this means that rustls's buffer is full.
-                let Ok(1..) = parser.read_tls(&mut new) else {
-                    return Err(AcceptError::TooMuchData);
-                };
-                let server_name = match parser.accept() {
-                    Ok(None) => continue,
-                    Ok(Some(accepted)) => accepted
-                        .client_hello()
-                        .server_name()
-                        .map(str::to_ascii_lowercase),
-                    Err((error, mut alert)) => {
-                        let mut bytes = Vec::new();
-                        let _ = alert.write_all(&mut bytes);
-                        let _ = send(&mut io, &bytes).await;
-                        return Err(error.into());
-                    }
-                };
-                return Ok(Self {
-                    io,
-                    received,
-                    server_name,
-                });
+            Err((error, mut alert)) => {
+                let mut bytes = Vec::new();
+                let _ = alert.write_all(&mut bytes);
+                let _ = send(io, &bytes).await;
+                return Err(error.into());
             }
         }
+    }
+}
+
+async fn read_more(
+    io: &mut (impl AsyncRead + Unpin),
+    received: &mut Vec<u8>,
+) -> Result<(), AcceptError> {
+    received.reserve(FIRST_READ);
+    if io.read_buf(received).await.map_err(AcceptError::Io)? == 0 {
+        let closed = io::Error::new(io::ErrorKind::UnexpectedEof, "the client closed it");
+        return Err(AcceptError::Io(closed));
+    }
+    match received.len() <= Accepting::MAX_RECEIVED {
+        true => Ok(()),
+        false => Err(AcceptError::TooMuchData),
     }
 }
 

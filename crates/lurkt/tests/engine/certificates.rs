@@ -8,7 +8,7 @@ use std::sync::{
 use lurkt::{AcceptError, KeyKind, Mode, Service};
 use lurkt_testkit::{Authority, Credulous, TestHost, client_provider, on_every_host};
 use rustls::{
-    AlertDescription, Error,
+    AlertDescription,
     HandshakeKind::*,
     ServerConfig, ServerConnection, SignatureScheme,
     server::{ClientHello, ResolvesServerCert},

@@ -57,6 +57,32 @@ fn the_name_is_in_lower_case_or_absent() {
 }
 
 #[test]
+fn the_name_is_the_one_that_rustls_reads() {
+    let hello = Client::new(Mode::Active).to("abcdefg").hello();
+    let at = hello.windows(7).position(|it| it == b"abcdefg").unwrap();
+    let (mut random, mut names) = (fastrand::Rng::with_seed(2), 0);
+    for _ in 0..2000 {
+        let mut bytes = hello.clone();
+        let letters = random
+            .choice([&b"aZ1.-_"[..], b"1.", b"a.:*\0\xe9"])
+            .unwrap();
+        bytes[at..at + 7].fill_with(|| *random.choice(letters).unwrap());
+        let mut parser = rustls::server::Acceptor::default();
+        parser.read_tls(&mut &bytes[..]).unwrap();
+        let accepted = parser.accept().ok().flatten();
+        let bare = |name: &str| name.trim_end_matches('.').to_owned();
+        let expected = accepted.map(|it| it.client_hello().server_name().map(bare));
+        let greeting = greet(&bytes).0.ok();
+        assert_eq!(
+            greeting.map(|it| it.server_name().map(str::to_owned)),
+            expected
+        );
+        names += usize::from(expected.flatten().is_some());
+    }
+    assert!(names > 100);
+}
+
+#[test]
 fn a_refused_client_is_told_that_the_name_is_unknown() {
     let (near, far) = pipe(ROOMY);
     let refuse = async { Err(Greeting::read(far).await?.refuse().await) };
