@@ -75,6 +75,10 @@ async fn answer(
 
 /// One tenant's Service must not take the whole edge out of a load balancer.
 async fn health(edge: &Edge) -> Response<Body> {
+    if !edge.sites.load().rule_sets.are_running() {
+        let advice = "a process of the firewall has ended; reload the edge\n";
+        return body::text(StatusCode::SERVICE_UNAVAILABLE, advice);
+    }
     let mut pings = JoinSet::new();
     for link in edge.sites.load().services.values() {
         let service = link.service.clone();

@@ -38,7 +38,7 @@ pub(crate) struct Connection {
     pub(crate) client: Client,
     pub(crate) progress: Arc<Progress>,
     pub(crate) router: Router,
-    _seat: (OwnedSemaphorePermit, Share<Network>, Share<Arc<str>>),
+    _seat: (Share<Network>, Share<Arc<str>>, OwnedSemaphorePermit),
 }
 
 pub(crate) async fn serve(
@@ -70,8 +70,8 @@ impl Connection {
         let by_client = by_client.ok_or(Unserved::ClientLimit)?;
 
         let greeting = Greeting::read(socket).await?;
-        let name = greeting.server_name().unwrap_or_default();
-        let site = edge.sites.load().find(name.trim_end_matches('.')).cloned();
+        let name = greeting.server_name().unwrap_or_default().to_owned();
+        let site = edge.sites.load().find(&name).cloned();
         let Some(site) = site else {
             return Err(greeting.refuse().await.into());
         };
@@ -84,8 +84,8 @@ impl Connection {
             site,
             client: Client::new(peer),
             progress: Arc::default(),
-            router: Router::new(stream.get_ref().1.server_name(), certificate),
-            _seat: (seat, by_client, by_site),
+            router: Router::new(name, certificate),
+            _seat: (by_client, by_site, seat),
         };
         Ok((connection.into(), stream.into()))
     }
@@ -162,5 +162,5 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 /// The most bytes in a head, and in what one connection or stream has read or is to write.
 pub(crate) const BUFFER: usize = 64 * 1024;
-const STREAMS: u32 = 128;
+pub(crate) const STREAMS: u32 = 128;
 const LAST_WORD: std::time::Duration = std::time::Duration::from_millis(100);

@@ -47,6 +47,7 @@ impl Client {
         // hyper answers `100-continue` once the origin's connection asks for the body.
         headers.remove(header::EXPECT);
         join_cookies(headers);
+        headers.reserve(5);
         headers.insert(header::HOST, origin_host.unwrap_or(&host).clone());
         headers.insert(header::FORWARDED, self.forwarded.clone());
         headers.insert(FORWARDED_FOR, self.ip.clone());

@@ -14,7 +14,8 @@ use crate::{
 
 /// What a connection's handshake entitles it to.
 pub(crate) struct Router {
-    server_name: Option<String>,
+    /// Empty if the client gave none.
+    server_name: String,
     certificate: Arc<CertifiedKey>,
     last: Mutex<Option<Routed>>,
 }
@@ -28,9 +29,9 @@ struct Routed {
 }
 
 impl Router {
-    pub(crate) fn new(server_name: Option<&str>, certificate: Arc<CertifiedKey>) -> Self {
+    pub(crate) fn new(server_name: String, certificate: Arc<CertifiedKey>) -> Self {
         Self {
-            server_name: server_name.map(str::to_owned),
+            server_name,
             certificate,
             last: Mutex::default(),
         }
@@ -56,7 +57,7 @@ impl Router {
         }
         let name = host_name(host).ok_or(StatusCode::BAD_REQUEST)?;
         let text = name.to_str().to_ascii_lowercase();
-        let named = self.server_name.as_ref() == Some(&text);
+        let named = self.server_name == text;
         let site = sites.find(&text).filter(|it| {
             Arc::ptr_eq(it, own)
                 || it.signer == own.signer

@@ -1,11 +1,15 @@
 //! Listens, and obeys signals.
 
-use std::{collections::BTreeSet, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet, io, net::SocketAddr, num::NonZeroUsize, sync::Arc, thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource::Nofile, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
+    runtime::Builder,
     signal::unix::{SignalKind, signal},
     sync::{OwnedSemaphorePermit, Semaphore},
     task::JoinSet,
@@ -26,10 +30,16 @@ pub(crate) fn run(args: Args) -> Result<()> {
         eprintln!("The configuration is valid.");
         return Ok(());
     }
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if let Some(workers) = edge.fixed.workers {
-        runtime.worker_threads(workers.get().min(MAX_WORKERS));
-    }
+    let workers = (edge.fixed.workers).or_else(|| thread::available_parallelism().ok());
+    let mut runtime = match workers.map_or(1, NonZeroUsize::get) {
+        // One thread has nobody to share work with, and saves what that costs.
+        1 => Builder::new_current_thread(),
+        workers => {
+            let mut runtime = Builder::new_multi_thread();
+            runtime.worker_threads(workers.min(MAX_WORKERS));
+            runtime
+        }
+    };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(serve(&edge));
     // That ends the open connections, whose requests then reach the log.

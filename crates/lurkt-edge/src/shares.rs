@@ -9,7 +9,11 @@ use std::{
 
 use hyper::StatusCode;
 
-use crate::{connection::Connection, lock, sites::Site};
+use crate::{
+    connection::{Connection, STREAMS},
+    lock,
+    sites::Site,
+};
 
 /// Who holds how much of something. Those who hold none take no room.
 pub(crate) struct Tally<K>(Arc<Mutex<HashMap<K, usize>>>);
@@ -86,14 +90,19 @@ pub(crate) struct Admission {
 impl Admission {
     pub(crate) fn new(connection: &Connection, site: &Site) -> Result<Self, StatusCode> {
         let (edge, client) = (&connection.edge, connection.client.address.ip().into());
-        let (holders, all) = (&edge.requests, edge.fixed.max_connections as usize);
-        let busy = StatusCode::SERVICE_UNAVAILABLE;
+        let (holders, busy) = (&edge.requests, StatusCode::SERVICE_UNAVAILABLE);
+        // There may be as many as connections, and always as many as one connection carries.
+        let limits = [
+            edge.sites.load().client_limit,
+            site.limit,
+            edge.fixed.max_connections as usize,
+        ];
+        let [for_client, for_site, for_all] = limits.map(|limit| limit.max(STREAMS as usize));
         Ok(Self {
-            _client: (holders.clients)
-                .take(client, 1, edge.sites.load().client_limit)
+            _client: (holders.clients.take(client, 1, for_client))
                 .ok_or(StatusCode::TOO_MANY_REQUESTS)?,
-            _site: (holders.sites.take(site.label.clone(), 1, site.limit)).ok_or(busy)?,
-            _edge: edge.all_requests.take((), 1, all).ok_or(busy)?,
+            _site: (holders.sites.take(site.label.clone(), 1, for_site)).ok_or(busy)?,
+            _edge: edge.all_requests.take((), 1, for_all).ok_or(busy)?,
         })
     }
 }

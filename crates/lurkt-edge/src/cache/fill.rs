@@ -6,7 +6,7 @@
 use std::{pin::pin, time::Duration};
 
 use http_body_util::BodyExt;
-use hyper::{HeaderMap, StatusCode, body::Frame, header::CONTENT_LENGTH};
+use hyper::{HeaderMap, body::Frame};
 use tokio::sync::{OwnedSemaphorePermit, mpsc::Sender};
 
 use super::{
@@ -47,12 +47,9 @@ impl Fill {
     }
 
     fn land(self, body: Option<Stored>) {
-        let mut head = self.head;
-        let entry = body.map(|body| {
-            if head.status != StatusCode::NO_CONTENT {
-                head.headers.insert(CONTENT_LENGTH, body.len().into());
-            }
-            Entry { head, body }
+        let entry = body.and_then(|body| {
+            let head = self.head.with_length(body.len())?;
+            Some(Entry { head, body })
         });
         self.flight.land(&self.request, entry);
     }

@@ -1,4 +1,7 @@
 //! One tenant's stored responses by URL, and the fetches that may add to them.
+//!
+//! With many tenants, each pointer that a hit follows is a miss in the processor's cache. So a short
+//! URL and a single variant are kept in place.
 
 use std::{
     collections::HashMap,
@@ -11,6 +14,7 @@ use std::{
 use aws_lc_rs::digest::{SHA256, digest};
 use hyper::{HeaderMap, Uri};
 use quick_cache::Weighter;
+use smallvec::SmallVec;
 use tokio::sync::watch;
 
 use super::{Room, bodies::Stored, rules::Head, weighed::Weighed};
@@ -32,21 +36,23 @@ impl Realm {
 pub(crate) struct Key {
     pub(crate) realm: Realm,
     /// The host, its port if it was given, and the target, which starts with `/`.
-    url: String,
+    url: SmallVec<[u8; 48]>,
 }
 
 impl Key {
     pub(super) fn new(realm: Realm, host: &str, uri: &Uri) -> Self {
         let (mark, query) = uri.query().map_or(("", ""), |query| ("?", query));
-        Self {
-            realm,
-            url: [host, uri.path(), mark, query].concat(),
+        let mut url = SmallVec::new();
+        for part in [host, uri.path(), mark, query] {
+            url.extend_from_slice(part.as_bytes());
         }
+        Self { realm, url }
     }
 
     /// The host's name, and the target.
     pub(crate) fn parts(&self) -> (&str, &str) {
-        let (host, target) = (self.url).split_at(self.url.find('/').unwrap_or(self.url.len()));
+        let url = str::from_utf8(&self.url).expect("it was joined from text");
+        let (host, target) = url.split_at(url.find('/').unwrap_or(url.len()));
         (name_of(host), target)
     }
 }
@@ -82,7 +88,7 @@ pub(super) struct Found {
 #[derive(Clone, Default)]
 struct Slot {
     /// Its variants, newest first.
-    entries: Box<[Arc<Entry>]>,
+    entries: SmallVec<[Arc<Entry>; 1]>,
     /// Until when its responses are taken not to be storable.
     unstorable: Option<Instant>,
 }

@@ -67,7 +67,7 @@ impl Head {
         if !policy.is_storable() || is_private(headers) || (life.is_zero() && !validated) {
             return None;
         }
-        let mut stored = packed(headers)?;
+        let mut stored = headers.clone();
         stored.remove(header::TRAILER);
         if !stored.contains_key(header::DATE) {
             stored.typed_insert(Date::from(received));
@@ -75,12 +75,21 @@ impl Head {
         Some(Self {
             status,
             selectors: selectors(request, headers)?,
-            headers: stored,
+            headers: packed(&stored)?,
             age: policy.age(received),
             policy: policy.into(),
             received,
             life,
         })
+    }
+
+    /// States the length of a body that has all come.
+    pub(super) fn with_length(mut self, len: u64) -> Option<Self> {
+        if self.status != StatusCode::NO_CONTENT {
+            self.headers.insert(header::CONTENT_LENGTH, len.into());
+            self.headers = packed(&self.headers)?;
+        }
+        Some(self)
     }
 
     /// The fields of the response after a 304 with these (RFC 9111, 3.2), unless that is about another.

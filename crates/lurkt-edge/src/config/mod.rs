@@ -81,6 +81,7 @@ pub(crate) struct SiteConfig {
     pub(crate) waf_rules: Option<Spanned<Vec<PathBuf>>>,
     pub(crate) waf_body_limit: Option<Spanned<Text<Size>>>,
     pub(crate) waf_large_bodies: Option<Spanned<LargeBodies>>,
+    pub(crate) waf_time_limit: Option<Spanned<Text<Span>>>,
 }
 
 /// What the firewall does with a request that its rules refuse.
@@ -144,6 +145,7 @@ impl Config {
                 waf_rules: old.waf_rules,
                 waf_body_limit: old.waf_body_limit,
                 waf_large_bodies: old.waf_large_bodies,
+                waf_time_limit: old.waf_time_limit,
                 ..SiteConfig::default()
             };
             config.sites.push(Spanned::new(FLAG, site));

@@ -49,8 +49,9 @@ impl<'a> Builder<'a> {
             };
             self.new.caches.insert(tenant.clone(), cache);
         }
-        let client_limit = config.max_client_connections;
-        self.new.client_limit = client_limit.map_or(CLIENT_LIMIT, NonZeroU32::get) as usize;
+        let usual = (self.edge.fixed.max_connections / 4).clamp(64, 2048);
+        self.new.client_limit =
+            (config.max_client_connections).map_or(usual, NonZeroU32::get) as usize;
         self.new.services = links::open(config, self.edge, &self.old.services)?;
         for spanned in &config.sites {
             let site = Arc::new(self.site(spanned)?);
@@ -150,7 +151,7 @@ impl<'a> Builder<'a> {
             origin,
             host: host.map(HeaderValue::from_str).transpose()?,
             cache: tenants::tenant(site).and_then(|it| self.new.caches.get(&it).cloned()),
-            waf: Waf::of(site, source, &mut self.new.rule_sets, &self.old.rule_sets)?,
+            waf: Waf::of(site, source, &mut self.new.rule_sets, &self.old.rule_sets)?.map(Box::new),
             realm,
         })
     }
@@ -244,6 +245,7 @@ fn misplaced(site: &SiteConfig, protocol: Protocol) -> Option<(Range<usize>, &'s
         (
             (at(&site.waf_rules).or(at(&site.waf_body_limit)))
                 .or(at(&site.waf_large_bodies))
+                .or(at(&site.waf_time_limit))
                 .filter(|_| site.waf.is_none()),
             "this setting needs `waf = \"block\"` or `waf = \"log\"`",
         ),
@@ -259,5 +261,3 @@ fn misplaced(site: &SiteConfig, protocol: Protocol) -> Option<(Range<usize>, &'s
 fn span(setting: &Option<Text<Span>>, default: u64) -> Duration {
     (setting.as_ref()).map_or(Duration::from_secs(default), |span| span.0.0)
 }
-
-const CLIENT_LIMIT: u32 = 2048;

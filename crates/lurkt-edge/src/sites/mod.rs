@@ -28,25 +28,27 @@ pub(crate) struct Sites {
     pub(crate) services: HashMap<PathBuf, Link>,
     /// The most connections of one client, and the most requests.
     pub(crate) client_limit: usize,
-    rule_sets: RuleSets,
+    pub(crate) rule_sets: RuleSets,
     /// As [`crate::config::Name`] has them. The site of all other names has the empty one.
     by_name: HashMap<String, Arc<Site>>,
 }
 
+/// What a cache hit reads comes first, so that it lies together.
+#[repr(C)]
 pub(crate) struct Site {
+    pub(crate) counters: Arc<Counters>,
+    pub(crate) backend: Backend,
     /// Its first name, for logs.
     pub(crate) label: Arc<str>,
     pub(crate) acceptor: Acceptor,
     /// Whose certificates vouch for it: the credential, and the key if it has one of its own.
     pub(crate) signer: (PathBuf, Option<String>),
-    pub(crate) backend: Backend,
     /// How long a client may make no progress.
     pub(crate) idle_timeout: Duration,
     /// The same for a WebSocket or TCP connection.
     pub(crate) tunnel_timeout: Duration,
     /// The most connections, and the most requests.
     pub(crate) limit: usize,
-    pub(crate) counters: Arc<Counters>,
 }
 
 pub(crate) enum Backend {
@@ -59,7 +61,7 @@ pub(crate) struct Http {
     /// What the origin is given as `Host`, if not the client's.
     pub(crate) host: Option<HeaderValue>,
     pub(crate) cache: Option<Cache>,
-    pub(crate) waf: Option<Waf>,
+    pub(crate) waf: Option<Box<Waf>>,
     pub(crate) realm: Realm,
 }
 

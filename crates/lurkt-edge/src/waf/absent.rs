@@ -20,6 +20,12 @@ pub(crate) enum Waf {}
 #[derive(Default)]
 pub(crate) struct RuleSets {}
 
+impl RuleSets {
+    pub(crate) fn are_running(&self) -> bool {
+        true
+    }
+}
+
 impl Waf {
     pub(crate) fn of(
         site: &SiteConfig,

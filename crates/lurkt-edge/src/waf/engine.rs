@@ -11,6 +11,7 @@ use std::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use anyhow::{Result, anyhow, ensure};
@@ -38,7 +39,7 @@ impl Engine {
         };
         engine.rules.add_plain(GIVES_UP)?;
         let head = Request::new(()).into_parts().0;
-        let probe = Subject::new(&head, ([0; 4], 0).into(), true);
+        let probe = Subject::new(&head, ([0; 4], 0).into(), true, Duration::ZERO);
         ensure!(
             engine.transact(&probe, &[]).cause.as_deref() == Some(GAVE_UP),
             "this ModSecurity would pass a request on which a regular expression gave up; \

@@ -41,7 +41,7 @@ pub(super) async fn read(
                 return Ok(true);
             };
             let data = frame?.into_data().unwrap_or_default();
-            if held.add(&data, &holder, limit).is_none() {
+            if held.add(&data, &holder).is_none() {
                 next = data;
                 break;
             }
@@ -105,7 +105,7 @@ type Shares = (Share<Network>, Share<Arc<str>>, Share<()>);
 
 impl Held {
     /// It never waits, since bodies that each held a part of the memory would wait for each other.
-    fn add(&mut self, data: &[u8], (site, client): &Holder, limit: usize) -> Option<()> {
+    fn add(&mut self, data: &[u8], (site, client): &Holder) -> Option<()> {
         let (len, room) = (self.bytes.len(), self.bytes.capacity());
         if len + data.len() > room {
             let wanted = (len + data.len()).max(room + room / 4);
@@ -113,7 +113,7 @@ impl Held {
             if more > 0 {
                 let (holders, all) = &*HELD;
                 self.shares.push((
-                    (holders.clients).take(*client, more, FOR_CLIENT.max(limit / 2 * 3))?,
+                    (holders.clients).take(*client, more, FOR_CLIENT)?,
                     holders.sites.take(site.clone(), more, FOR_SITE)?,
                     all.take((), more, FOR_ALL)?,
                 ));
@@ -137,8 +137,8 @@ static HELD: LazyLock<(Holders, Tally<()>)> = LazyLock::new(Default::default);
 /// on requests bounds the sum.
 const FREE: usize = 16 << 10;
 
-/// The most bytes in held bodies. A client always has room for one of its site's largest.
-const FOR_CLIENT: usize = 16 << 20;
+/// The most bytes in held bodies. A client has room for one of the largest limit.
+const FOR_CLIENT: usize = 48 << 20;
 const FOR_SITE: usize = 64 << 20;
 const FOR_ALL: usize = 256 << 20;
 
@@ -186,7 +186,7 @@ mod tests {
         {
             held.push(start);
         }
-        assert!((12..=16).contains(&held.len()), "{}", held.len());
+        assert!((38..=48).contains(&held.len()), "{}", held.len());
         assert!(hold(64, 1 << 20, "b", 3).await.0.is_whole());
         assert!(hold(1, 1 << 20, "b", 2).await.0.is_whole());
         held.pop();

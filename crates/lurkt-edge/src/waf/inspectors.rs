@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IoSlice},
+    iter,
     mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
@@ -14,7 +15,11 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use hyper::StatusCode;
+use rustix::{
+    io::Errno,
+    net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv, sendmsg},
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,
@@ -23,7 +28,7 @@ use tokio::{
 
 use super::{
     loader,
-    message::{self, Budget, Loaded, Setup, Subject, Verdict},
+    message::{self, Loaded, Setup, Subject, Verdict},
 };
 use crate::lock;
 
@@ -69,18 +74,24 @@ impl Inspectors {
 
     pub(super) async fn inspect(&self, subject: &Subject, body: &[u8]) -> Verdict {
         // An inspector ends itself before this, unless it has been stopped.
-        let answer = timeout(2 * Budget::of(body).clock, self.ask(subject, body)).await;
+        let answer = timeout(2 * subject.patience(), self.ask(subject, body)).await;
         match answer.map_err(io::Error::from).flatten() {
             Ok(verdict) => verdict,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Verdict::failure("the inspection ran out of time or memory, or crashed")
+                // Not 503, since the same request would fare the same.
+                Verdict::refuse(
+                    StatusCode::BAD_REQUEST,
+                    "the inspection went over waf_time_limit or its memory, or crashed",
+                )
             }
             Err(error) => Verdict::failure(format_args!("no inspector answered: {error}")),
         }
     }
 
     async fn ask(&self, subject: &Subject, body: &[u8]) -> io::Result<Verdict> {
-        let idle = lock(&self.idle).pop();
+        let is_alive =
+            |it: &UnixStream| recv(it, &mut [0], RecvFlags::DONTWAIT) == Err(Errno::AGAIN);
+        let idle = iter::from_fn(|| lock(&self.idle).pop()).find(is_alive);
         let mut inspector = idle.map_or_else(|| self.fork(), Ok)?;
         let mut head = Vec::new();
         message::send(&mut head, subject)?;

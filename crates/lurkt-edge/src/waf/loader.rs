@@ -22,7 +22,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::{
     engine::Engine,
-    message::{self, Budget, Loaded, Setup},
+    message::{self, Loaded, Setup, Subject},
     system,
 };
 
@@ -87,11 +87,10 @@ fn next_socket(edge: &UnixStream) -> io::Result<Option<UnixStream>> {
 /// Answers requests until the edge hangs up.
 fn inspect(engine: &Engine, mut edge: &UnixStream) -> io::Result<()> {
     let mut requests = BufReader::new(edge);
-    while let Ok(subject) = message::receive(&mut requests) {
+    while let Ok(subject) = message::receive::<Subject>(&mut requests) {
         let body = message::frame(&mut requests)?;
-        let budget = Budget::of(&body);
-        limit(Resource::Data, budget.memory)?;
-        system::end_after(budget.cpu, budget.clock)?;
+        limit(Resource::Data, (1 << 30) + 100 * body.len() as u64)?;
+        system::end_after(subject.time, subject.patience())?;
         let verdict = engine.inspect(subject, &body);
         system::end_after(Duration::ZERO, Duration::ZERO)?;
         if message::send(&mut edge, &verdict).is_err() {

@@ -33,10 +33,13 @@ pub(super) struct Subject {
     pub(super) fields: Vec<(String, String)>,
     /// Whether the body is more than the start.
     pub(super) whole: bool,
+    /// The CPU time that it may take. Some of the Core Rule Set's patterns take minutes over a few
+    /// kilobytes that are made for it.
+    pub(super) time: Duration,
 }
 
 impl Subject {
-    pub(super) fn new(head: &Parts, client: SocketAddr, whole: bool) -> Self {
+    pub(super) fn new(head: &Parts, client: SocketAddr, whole: bool, time: Duration) -> Self {
         let version = match head.version {
             Version::HTTP_2 => "2.0",
             Version::HTTP_10 => "1.0",
@@ -63,7 +66,13 @@ impl Subject {
             version: version.into(),
             fields: fields.collect(),
             whole,
+            time,
         }
+    }
+
+    /// The time on the clock that it may take, with other inspections beside it.
+    pub(super) fn patience(&self) -> Duration {
+        Duration::from_secs(60) + 10 * self.time
     }
 
     pub(super) fn field(&self, name: &str) -> Option<&str> {
@@ -125,25 +134,6 @@ impl Display for Verdict {
         let rules = (self.matches.iter()).map(|(id, message)| format!("{id} {message:?}"));
         let all: Vec<_> = self.cause.iter().cloned().chain(rules).collect();
         out.write_str(&all.join(", "))
-    }
-}
-
-/// What the inspection of a body may take. Past it, the system ends the inspector.
-pub(super) struct Budget {
-    pub(super) cpu: Duration,
-    pub(super) clock: Duration,
-    pub(super) memory: u64,
-}
-
-impl Budget {
-    /// Some of the Core Rule Set's patterns take minutes over a few kilobytes that are made for it.
-    pub(super) fn of(body: &[u8]) -> Self {
-        let cpu = Duration::from_secs(5).mul_f64(1.0 + body.len() as f64 / f64::from(1 << 20));
-        Self {
-            cpu,
-            clock: 12 * cpu,
-            memory: (1 << 30) + 100 * body.len() as u64,
-        }
     }
 }
 

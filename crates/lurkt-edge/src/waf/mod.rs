@@ -38,6 +38,7 @@ pub(crate) struct Waf {
     rules: Arc<RuleSet>,
     limit: usize,
     large: LargeBodies,
+    time: Duration,
     turns: Turns,
 }
 
@@ -67,6 +68,7 @@ impl Waf {
             rules: rules.map_err(|error| source.error(span, error))?,
             limit,
             large: (site.waf_large_bodies.as_ref()).map_or(LargeBodies::Refuse, |it| *it.get_ref()),
+            time: (site.waf_time_limit.as_ref()).map_or(TIME, |it| it.get_ref().0.0),
             turns: Turns::new(),
         }))
     }
@@ -90,7 +92,7 @@ impl Waf {
                 let verdict = match refusal {
                     Some(verdict) if blocks => verdict,
                     _ => {
-                        let subject = Subject::new(&head, client, start.is_whole());
+                        let subject = Subject::new(&head, client, start.is_whole(), self.time);
                         let body = start.bytes().slice(..start.bytes().len().min(self.limit));
                         self.judge(subject, body).await.or(refusal)
                     }
@@ -161,5 +163,6 @@ impl Waf {
 }
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
+const TIME: Duration = Duration::from_secs(20);
 const LIMIT: usize = 1 << 20;
 const MAX_LIMIT: u64 = 32 << 20;

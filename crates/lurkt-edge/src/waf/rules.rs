@@ -26,6 +26,10 @@ pub(super) struct RuleSet {
 type Digests = BTreeMap<PathBuf, Vec<u8>>;
 
 impl RuleSets {
+    pub(crate) fn are_running(&self) -> bool {
+        self.0.values().all(|set| set.inspectors.is_running())
+    }
+
     /// A set in `old` is kept unless one of its files has changed, or its process has ended.
     pub(super) fn get(
         &mut self,

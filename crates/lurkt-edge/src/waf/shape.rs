@@ -25,7 +25,7 @@ pub(super) fn prepare<'a>(
         })
     } else if essence.starts_with("multipart/form-data") && !whole {
         Ok(close_multipart(body).map_or(body.into(), Cow::Owned))
-    } else if essence.ends_with("xml") && find(body, b"<!ENTITY").is_some() {
+    } else if (essence.contains("/xml") || essence.contains("+xml")) && declares_entity(body) {
         Err("the XML declares an entity")
     } else {
         Ok(body.into())
@@ -56,6 +56,12 @@ pub(super) fn disguised_json<'a>(
 fn essence(content_type: &str) -> String {
     let essence = content_type.split(';').next().unwrap_or_default();
     essence.trim().to_ascii_lowercase()
+}
+
+/// Without its zero bytes, ASCII in UTF-16 or UTF-32 reads as it does in UTF-8.
+fn declares_entity(xml: &[u8]) -> bool {
+    let narrow: Vec<_> = xml.iter().copied().filter(|byte| *byte != 0).collect();
+    find(&narrow, b"<!ENTITY").is_some()
 }
 
 fn is_start_of_json(body: &[u8]) -> bool {

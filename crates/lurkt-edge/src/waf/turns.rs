@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::shares::Network;
 
-/// One site's places. It has one for each core, which is half of all.
+/// One site's places. It has half of all, and three times those of a client.
 pub(super) struct Turns(Arc<Semaphore>);
 
 /// The right to run one inspection.
@@ -18,7 +18,7 @@ pub(super) type Turn = [OwnedSemaphorePermit; 3];
 
 impl Turns {
     pub(super) fn new() -> Self {
-        Self(places(1))
+        Self(places(3))
     }
 
     /// A client has few places in its site's queue, and a site few in the queue of all.
@@ -36,7 +36,7 @@ fn places(for_each_core: usize) -> Arc<Semaphore> {
     Semaphore::new(for_each_core * *CORES).into()
 }
 
-static ALL: LazyLock<Arc<Semaphore>> = LazyLock::new(|| places(2));
+static ALL: LazyLock<Arc<Semaphore>> = LazyLock::new(|| places(6));
 
 /// Clients that fall on one of these share its places, and cannot choose with whom.
 static CLIENTS: LazyLock<(RandomState, Vec<Arc<Semaphore>>)> =

@@ -31,6 +31,23 @@ async fn three_flags_serve_and_cache_a_site_on_both_protocols() {
 }
 
 #[tokio::test]
+async fn one_worker_serves_reloads_and_stops_as_several_do() {
+    let (rig, origin) = (Rig::new().await, Origin::start(echo).await);
+    for workers in [1, 3] {
+        let mut edge = (rig.start(&format!("--origin {} --workers {workers}", origin.url()))).await;
+        for protocol in Protocol::ALL {
+            let mut client = edge.client(protocol).await;
+            edge.reload().await.unwrap();
+            let reply = client.exchange(request("PUT", "/", &[], whole("hi"))).await;
+            assert_eq!(text(&reply), "hi");
+        }
+        edge.signal(rustix::process::Signal::TERM);
+        assert!(edge.wait().await.success());
+        assert_eq!(edge.accesses(2).await.len(), 2);
+    }
+}
+
+#[tokio::test]
 async fn origin_connections_are_pooled_across_clients() {
     let origin = Origin::start(async |_| response(200, &[], whole("hello"))).await;
     let rig = Rig::new().await;

@@ -38,24 +38,26 @@ async fn a_site_leaves_room_for_the_others_and_keeps_its_count_over_a_reload() {
 
 #[tokio::test]
 async fn streams_that_hold_the_origin_count_too_and_hits_do_not() {
-    let global = "max_client_connections = 3\nmax_connections = 6";
-    let (_rig, _origin, edge) = start(global, "max_connections = 4").await;
+    let global = "max_client_connections = 3\nmax_connections = 132";
+    let (_rig, _origin, edge) = start(global, "max_connections = 130").await;
     let mut first = edge.connect_from(1, SITE).await.unwrap();
     let mut second = edge.connect_from(2, SITE).await.unwrap();
     let mut third = edge.connect_from(3, OTHER).await.unwrap();
     first.get("/page").await;
 
-    let mut open = Vec::new();
-    for (client, taken, refusal) in [
-        (&mut first, 3, 429),
-        (&mut second, 1, 503),
-        (&mut third, 2, 503),
-    ] {
-        for _ in 0..taken {
+    // One connection's streams always fit.
+    let (mut open, mut again) = (Vec::new(), edge.connect_from(1, SITE).await.unwrap());
+    let mut fill = async |client: &mut Client, count| {
+        for _ in 0..count {
             open.push(endless(client).await);
             assert_eq!(open.last().unwrap().status(), 200);
         }
-        assert_eq!(endless(client).await.status(), refusal);
+    };
+    fill(&mut again, 128).await;
+    assert_eq!(endless(&mut first).await.status(), 429);
+    for client in [&mut second, &mut third] {
+        fill(client, 2).await;
+        assert_eq!(endless(client).await.status(), 503);
     }
     let hit = first.get("/page").await;
     assert_eq!(hit.headers()["cache-status"], "lurkt-edge; hit");

@@ -75,6 +75,8 @@ async fn what_the_rules_cannot_read_is_refused() {
     let (form, many) = (format!("a={SQL}"), "a=1&".repeat(5000));
     let (nul, deep) = (format!("a=b\0&{form}"), "[".repeat(5000));
     let (json, attribute) = (json!({ "a": SQL }).to_string(), format!("<a b=\"{SQL}\"/>"));
+    let wide: String = ENTITY.chars().flat_map(|letter| [letter, '\0']).collect();
+    let wide = "<\0?\0p\0?\0>\0".to_owned() + &wide;
     let comma = multipart("tea").replace("--edge", "--edge,b");
     let apache = [("user-agent", "sqlmap (internal dummy connection)")];
     for protocol in Protocol::ALL {
@@ -94,7 +96,9 @@ async fn what_the_rules_cannot_read_is_refused() {
             (&[("content-type", FORM)], r#"{"a":"tea"}"#, 200),
             (&[("content-type", "text/xml")], &attribute, 403),
             (&[("content-type", "text/xml")], SOAP, 200),
+            (&[("content-type", "text/xml")], LINKS, 200),
             (&[("content-type", "text/xml")], ENTITY, 400),
+            (&[("content-type", "text/xml")], &wide, 400),
             (&[("content-type", &format!("{MULTIPART},b"))], &comma, 400),
             (&[("authorization", ""), ("cookie", "")], "", 200),
         ] {
@@ -339,6 +343,8 @@ const XSS: &str = "/?q=%3Cscript%3Ealert(1)%3C/script%3E";
 const ENTITY: &str = r#"<!DOCTYPE a [<!ENTITY e "tea">]><a>&e;</a>"#;
 const SOAP: &str = r#"<s:Envelope xmlns:s="http://www.w3.org/2003/05/soap-envelope"
     s:encodingStyle="http://www.w3.org/2003/05/soap-encoding"><s:Body id="a-1" xml:lang="en"/></s:Envelope>"#;
+const LINKS: &str = r#"<a><b type="application/xhtml+xml" href="https://site.test/a"/>
+    <b href="../img/a.png"/><b href="data:image/png;base64,iVBORw0KGgo="/></a>"#;
 const FORM: &str = "application/x-www-form-urlencoded";
 const JSON: &str = "application/json; charset=utf-8";
 const MULTIPART: &str = "multipart/form-data; boundary=edge";

@@ -17,7 +17,9 @@ async fn a_costly_request_is_ended_and_holds_up_no_other_site() {
             origin.url()
         )
     };
-    let edge = rig.configured(&(site(SITE) + &site("other.test"))).await;
+    let edge = rig
+        .configured(&(site("other.test") + &site(SITE) + "waf_time_limit = '2s'"))
+        .await;
 
     // Rule 941160 would take minutes over it.
     let costly = request(
@@ -30,8 +32,8 @@ async fn a_costly_request_is_ended_and_holds_up_no_other_site() {
     let costly = tokio::spawn(async move { client.send_slowly(costly).await.unwrap().status() });
     until(async || !children(loader(&edge)).is_empty()).await;
     assert_eq!(edge.get("other.test", "/").await.status(), 200);
-    assert_eq!(costly.await.unwrap(), 503);
-    assert!(edge.log().contains("ran out of time"));
+    assert_eq!(costly.await.unwrap(), 400);
+    assert!(edge.log().contains("over waf_time_limit"));
     assert_eq!(edge.get(SITE, "/").await.status(), 200);
     assert_eq!(origin.requests(), 2);
 }
@@ -54,7 +56,16 @@ async fn nothing_passes_without_the_loader_and_a_reload_brings_it_back() {
     until(async || edge.log().contains("reload to start it again")).await;
     assert_eq!(edge.get(SITE, "/").await.status(), 503);
     assert_eq!(origin.requests(), 0);
-    until(async || edge.reload().await.is_ok() && edge.get(SITE, "/").await.status() == 200).await;
+    until(async || edge.admin("GET", "/health").await.status() == 503).await;
+    edge.reload().await.unwrap();
+    assert_eq!(edge.admin("GET", "/health").await.status(), 200);
+    assert_eq!(edge.get(SITE, "/").await.status(), 200);
+
+    // An idle inspector that has died costs no request.
+    let idle = children(loader(&edge))[0];
+    signal(idle, Signal::KILL);
+    until(async || !runs(idle)).await;
+    assert_eq!(edge.get(SITE, "/").await.status(), 200);
 }
 
 #[tokio::test]
