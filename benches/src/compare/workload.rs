@@ -16,6 +16,8 @@ pub(crate) struct Workload {
     pub(crate) keeps_alive: bool,
     /// How many sites the connections go to in turn. See [`site_name`].
     pub(crate) sites: usize,
+    /// Whether the client polls instead of sleeping. On loopback, the server pays for waking it.
+    pub(crate) polls: bool,
 }
 
 impl Workload {
@@ -45,6 +47,7 @@ impl Workload {
             body_len: 1 << 10,
             keeps_alive: false,
             sites: 1,
+            polls: false,
         }
     }
 }

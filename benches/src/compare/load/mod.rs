@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::Mutex,
-    task::JoinSet,
+    task::{JoinSet, yield_now},
     time::timeout,
 };
 
@@ -27,7 +27,7 @@ use super::{interrupt, workload::Workload};
 
 pub(crate) struct Load {
     visitors: Vec<Arc<Visitor>>,
-    resumes: bool,
+    workload: Workload,
     /// Open connections belong to it.
     runtime: Runtime,
 }
@@ -47,7 +47,7 @@ impl Load {
         let load = Self {
             visitors: (0..parallel).map(visitor).collect::<Result<_>>()?,
             runtime: runtime()?,
-            resumes: workload.resumes,
+            workload,
         };
         load.runtime.block_on(load.visits(Duration::ZERO))?;
         Ok(load)
@@ -59,7 +59,7 @@ impl Load {
         // Stock rustls keeps 256 sessions, so a client that falls behind can lose its own.
         let strays = visits
             .iter()
-            .filter(|visit| visit.resumed != self.resumes)
+            .filter(|visit| visit.resumed != self.workload.resumes)
             .count();
         ensure!(
             strays * 100 <= visits.len(),
@@ -80,6 +80,14 @@ impl Load {
             }
             anyhow::Ok(visits)
         };
+        let mut poller = JoinSet::new();
+        if self.workload.polls {
+            poller.spawn(async {
+                loop {
+                    yield_now().await;
+                }
+            });
+        }
         let mut tasks: JoinSet<_> = self.visitors.iter().cloned().map(repeat).collect();
         let mut visits = Vec::new();
         let all = async {

@@ -7,14 +7,14 @@ use crate::compare::{
     build::Program,
     load::Load,
     remote::State,
-    report::{Cell, Figure, Table, Target, Unit, has_ifma},
+    report::{Figure, Table, Target, Unit, has_ifma},
     servers::{Origin, Peer, Proxy, Sample, UnderLoad},
     workload::Workload,
 };
 
 pub(super) fn prepare(bench: &Bench) -> Result<()> {
     Peer::Nginx.prepare(bench)?;
-    let multi_buffer = unmeasured(bench)?.is_none();
+    let multi_buffer = has_multi_buffer(bench);
     [Program::EDGE, Program::LURKT]
         .into_iter()
         .chain(multi_buffer.then_some(Program::LURKT_MULTI_BUFFER))
@@ -29,17 +29,13 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Table>> {
             tables.measure(bench, name, workload, &state, target)?;
         }
     }
-    if bench.args.keeps_row(MULTI_BUFFER) {
-        match unmeasured(bench)? {
-            Some(cause) => {
-                let cause = Cell::Quoted(format!("not measured: {cause}"));
-                tables.ratios.push(MULTI_BUFFER, [cause, Cell::Absent]);
-            }
-            None => {
-                let state = State::with(bench, Program::LURKT_MULTI_BUFFER, Workload::P256)?;
-                tables.measure(bench, MULTI_BUFFER, Workload::P256, &state, Some(2.0))?;
-            }
-        }
+    if has_multi_buffer(bench) {
+        let name = match has_ifma()? {
+            true => MULTI_BUFFER.to_owned(),
+            false => format!("{MULTI_BUFFER}, without IFMA"),
+        };
+        let state = State::with(bench, Program::LURKT_MULTI_BUFFER, Workload::P256)?;
+        tables.measure(bench, &name, Workload::P256, &state, Some(2.0))?;
     }
     let mut tables = vec![tables.ratios, tables.costs];
     if bench.args.keeps_row("tenants") {
@@ -48,12 +44,8 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-/// Why `multi-buffer` is not measured. Without IFMA its figure would be that of the usual code.
-fn unmeasured(bench: &Bench) -> Result<Option<&'static str>> {
-    Ok(match has_ifma()? {
-        false => Some("the processor has no AVX-512 IFMA"),
-        true => (!bench.args.peers().contains(&Peer::MultiBuffer)).then_some("left out"),
-    })
+fn has_multi_buffer(bench: &Bench) -> bool {
+    bench.args.keeps_row(MULTI_BUFFER) && bench.args.peers().contains(&Peer::MultiBuffer)
 }
 
 /// The tables of the edge beside nginx.
@@ -109,7 +101,14 @@ fn tenants(bench: &Bench, one: &State) -> Result<Table> {
         "Busy with 1,000",
     ];
     let mut table = Table::new("edge-tenants", CORNER, columns);
-    for (name, workload, _) in &FILES[..2] {
+    let polling = Workload {
+        polls: true,
+        ..FILES[1].1
+    };
+    let usual = FILES[..2]
+        .iter()
+        .map(|(name, workload, _)| (*name, workload));
+    for (name, workload) in usual.chain([("kept-alive/1KB, client polls", &polling)]) {
         let crowded = Workload {
             sites: TENANTS,
             ..*workload
