@@ -159,13 +159,13 @@ impl Counters {
     }
 
     fn add_to(&self, site: &str, requests: &Labelled<3, Counter>, bytes: &Labelled<1, Counter>) {
-        let site = ("site", site.to_owned());
-        (bytes.get_or_create(&[site.clone()])).inc_by(self.bytes.load(Relaxed));
+        let site = || ("site", site.to_owned());
+        (bytes.get_or_create(&[site()])).inc_by(self.bytes.load(Relaxed));
         for (cache, classes) in Outcome::ALL.iter().zip(&self.requests) {
             let counts = (1..).zip(classes.iter().map(|count| count.load(Relaxed)));
             for (class, count) in counts.filter(|(_, count)| *count > 0) {
                 let (status, cache) = (format!("{class}xx"), cache.name().into());
-                let labels = [site.clone(), ("status", status), ("cache", cache)];
+                let labels = [site(), ("status", status), ("cache", cache)];
                 requests.get_or_create(&labels).inc_by(count);
             }
         }
