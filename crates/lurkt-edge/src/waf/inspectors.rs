@@ -1,4 +1,4 @@
-//! The edge's end of a [loader](super::loader) and its inspectors.
+//! The edge's end of a [loader] and its inspectors.
 
 use std::{
     io::{self, IoSlice},
