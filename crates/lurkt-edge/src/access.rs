@@ -28,9 +28,9 @@ use crate::{
     body::{Body, BoxError, Piece},
     cache::Outcome,
     config::LogTarget,
-    connection::Connection,
+    connection::{Connection, STREAMS},
     lock,
-    shares::Admission,
+    shares::Shares,
     sites::Site,
     watched::Wait,
 };
@@ -156,7 +156,7 @@ pub(crate) struct Report {
     pub(crate) cache: Outcome,
     pub(crate) waf: Option<Box<Finding>>,
     connection: Arc<Connection>,
-    admission: Option<Box<Admission>>,
+    admission: Option<Box<Shares>>,
     started: Instant,
     request: Option<(Method, Uri, Version)>,
     /// `Host`, `Referer` and `User-Agent`.
@@ -196,7 +196,16 @@ impl Report {
     /// Counts the request against the limits until its response has been sent, if they allow it.
     pub(crate) fn admit(&mut self) -> Result<(), StatusCode> {
         if self.admission.is_none() {
-            self.admission = Some(Admission::new(&self.connection, &self.site)?.into());
+            let (edge, site) = (&self.connection.edge, &self.site);
+            // There may be as many as connections, and always as many as one connection carries.
+            let limits = [
+                edge.sites.load().client_limit,
+                site.limit,
+                edge.fixed.max_connections as usize,
+            ];
+            let limits = limits.map(|limit| limit.max(STREAMS as usize));
+            let client = self.connection.client.address.ip().into();
+            self.admission = Some(edge.requests.take(client, &site.label, 1, limits)?.into());
         }
         Ok(())
     }

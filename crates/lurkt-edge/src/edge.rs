@@ -14,7 +14,7 @@ use crate::{
     config::{Config, Fixed},
     lock,
     metrics::Metrics,
-    shares::{Holders, Tally},
+    shares::Holders,
     sites::{Builder, Sites},
 };
 
@@ -25,7 +25,6 @@ pub(crate) struct Edge {
     pub(crate) connections: Holders,
     /// Requests that wait for an origin, a disk or the firewall. One connection may have many.
     pub(crate) requests: Holders,
-    pub(crate) all_requests: Tally<()>,
     pub(crate) cache_dir: Option<Arc<Folder>>,
     pub(crate) log: Option<AccessLog>,
     /// Cancelled when the edge is to stop.
@@ -58,7 +57,6 @@ impl Edge {
             metrics,
             connections: Holders::default(),
             requests: Holders::default(),
-            all_requests: Tally::default(),
             stopping: CancellationToken::new(),
             args,
             attester,

@@ -1,7 +1,7 @@
 //! Keeps one client or one site from taking all that the edge has.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::HashMap,
     hash::Hash,
     net::{IpAddr, Ipv6Addr},
     sync::{Arc, Mutex},
@@ -9,11 +9,7 @@ use std::{
 
 use hyper::StatusCode;
 
-use crate::{
-    connection::{Connection, STREAMS},
-    lock,
-    sites::Site,
-};
+use crate::lock;
 
 /// Who holds how much of something. Those who hold none take no room.
 pub(crate) struct Tally<K>(Arc<Mutex<HashMap<K, usize>>>);
@@ -28,12 +24,8 @@ impl<K: Clone + Eq + Hash> Tally<K> {
     /// Gives `holder` this much more, unless it would then have over `limit`.
     pub(crate) fn take(&self, holder: K, amount: usize, limit: usize) -> Option<Share<K>> {
         let mut all = lock(&self.0);
-        let entry = all.entry(holder.clone());
-        let before = match &entry {
-            Entry::Occupied(held) => *held.get(),
-            Entry::Vacant(_) => 0,
-        };
-        entry.insert_entry(before.checked_add(amount).filter(|sum| *sum <= limit)?);
+        let sum = all.get(&holder).unwrap_or(&0).checked_add(amount);
+        all.insert(holder.clone(), sum.filter(|sum| *sum <= limit)?);
         Some(Share {
             tally: Self(self.0.clone()),
             holder,
@@ -78,32 +70,34 @@ pub(crate) struct Holders {
     pub(crate) clients: Tally<Network>,
     /// By [`crate::sites::Site::label`].
     pub(crate) sites: Tally<Arc<str>>,
+    all: Tally<()>,
 }
 
-/// The shares of a request that waits for something, and so holds buffers and often a connection.
-pub(crate) struct Admission {
-    _client: Share<Network>,
-    _site: Share<Arc<str>>,
-    _edge: Share<()>,
-}
+/// The same amount, counted for a client, for a site and for the edge.
+pub(crate) type Shares = (Share<Network>, Share<Arc<str>>, Share<()>);
 
-impl Admission {
-    pub(crate) fn new(connection: &Connection, site: &Site) -> Result<Self, StatusCode> {
-        let (edge, client) = (&connection.edge, connection.client.address.ip().into());
-        let (holders, busy) = (&edge.requests, StatusCode::SERVICE_UNAVAILABLE);
-        // There may be as many as connections, and always as many as one connection carries.
-        let limits = [
-            edge.sites.load().client_limit,
-            site.limit,
-            edge.fixed.max_connections as usize,
-        ];
-        let [for_client, for_site, for_all] = limits.map(|limit| limit.max(STREAMS as usize));
-        Ok(Self {
-            _client: (holders.clients.take(client, 1, for_client))
-                .ok_or(StatusCode::TOO_MANY_REQUESTS)?,
-            _site: (holders.sites.take(site.label.clone(), 1, for_site)).ok_or(busy)?,
-            _edge: edge.all_requests.take((), 1, for_all).ok_or(busy)?,
-        })
+impl Holders {
+    /// Takes `amount` within the limits for a client, a site and all, or gives the refusal's status.
+    pub(crate) fn take(
+        &self,
+        client: Network,
+        site: &Arc<str>,
+        amount: usize,
+        [for_client, for_site, for_all]: [usize; 3],
+    ) -> Result<Shares, StatusCode> {
+        let (greedy, busy) = (
+            StatusCode::TOO_MANY_REQUESTS,
+            StatusCode::SERVICE_UNAVAILABLE,
+        );
+        Ok((
+            self.clients
+                .take(client, amount, for_client)
+                .ok_or(greedy)?,
+            self.sites
+                .take(site.clone(), amount, for_site)
+                .ok_or(busy)?,
+            self.all.take((), amount, for_all).ok_or(busy)?,
+        ))
     }
 }
 

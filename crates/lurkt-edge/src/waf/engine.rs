@@ -64,9 +64,10 @@ impl Engine {
 
     pub(super) fn inspect(&self, mut subject: Subject, body: &[u8]) -> Verdict {
         let verdict = self.as_typed(&subject, body);
-        let Some(json) = shape::disguised_json(content_type(&subject), body, subject.whole)
-            .filter(|_| verdict.status.is_none())
-        else {
+        if verdict.status.is_some() {
+            return verdict;
+        }
+        let Some(json) = shape::disguised_json(content_type(&subject), body, subject.whole) else {
             return verdict;
         };
         let fields = &mut subject.fields;

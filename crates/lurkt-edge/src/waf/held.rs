@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::{
     body::{self, Body, BoxError, ClientFault, Piece},
-    shares::{Holders, Network, Share, Tally},
+    shares::{Holders, Network, Shares},
 };
 
 /// The label of a body's site, and its client.
@@ -101,8 +101,6 @@ struct Held {
     shares: Vec<Shares>,
 }
 
-type Shares = (Share<Network>, Share<Arc<str>>, Share<()>);
-
 impl Held {
     /// It never waits, since bodies that each held a part of the memory would wait for each other.
     fn add(&mut self, data: &[u8], (site, client): &Holder) -> Option<()> {
@@ -111,12 +109,9 @@ impl Held {
             let wanted = (len + data.len()).max(room + room / 4);
             let more = wanted.saturating_sub(room.max(FREE));
             if more > 0 {
-                let (holders, all) = &*HELD;
-                self.shares.push((
-                    (holders.clients).take(*client, more, FOR_CLIENT)?,
-                    holders.sites.take(site.clone(), more, FOR_SITE)?,
-                    all.take((), more, FOR_ALL)?,
-                ));
+                let limits = [FOR_CLIENT, FOR_SITE, FOR_ALL];
+                self.shares
+                    .push(HELD.take(*client, site, more, limits).ok()?);
             }
             self.bytes.reserve_exact(wanted - len);
         }
@@ -131,7 +126,7 @@ impl AsRef<[u8]> for Held {
     }
 }
 
-static HELD: LazyLock<(Holders, Tally<()>)> = LazyLock::new(Default::default);
+static HELD: LazyLock<Holders> = LazyLock::new(Holders::default);
 
 /// This much of each body is not counted, so that large ones cannot crowd out small ones. The limit
 /// on requests bounds the sum.
@@ -171,7 +166,7 @@ mod tests {
     #[tokio::test]
     async fn a_body_survives_whatever_stopped_the_reading() {
         for (limit, taken, whole) in [(4, 0, true), (1, 0, false), (4, FOR_SITE - FREE, false)] {
-            let _others = HELD.0.sites.take("a".into(), taken, FOR_SITE).unwrap();
+            let _others = HELD.sites.take("a".into(), taken, FOR_SITE).unwrap();
             let (start, sent) = hold(4, limit * FREE, "a", 1).await;
             assert_eq!(start.is_whole(), whole);
             assert!(start.resume().collect().await.unwrap().to_bytes() == sent);
